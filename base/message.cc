@@ -1,0 +1,50 @@
+#include "base/message.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+
+namespace picket {
+namespace {
+
+// Without the padding, in which the kernel would find room for a second descriptor.
+constexpr size_t kControlSize = CMSG_LEN(sizeof(int));
+
+}  // namespace
+
+Result<SocketPair> MakeMessagePair() {
+  std::array<int, 2> ends{};
+  TRY(Succeeded(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data())));
+  return SocketPair{OwnedFd(ends[0]), OwnedFd(ends[1])};
+}
+
+Result<> SendMessage(int socket, std::string_view bytes, int fd, int flags) {
+  iovec data{const_cast<char*>(bytes.data()), bytes.size()};
+  OneDescriptor control{kControlSize, SOL_SOCKET, SCM_RIGHTS, fd};
+  msghdr header{.msg_iov = &data, .msg_iovlen = 1};
+  if (fd >= 0) {
+    header.msg_control = &control;
+    header.msg_controllen = kControlSize;
+  }
+  return Succeeded(TEMP_FAILURE_RETRY(sendmsg(socket, &header, flags | MSG_NOSIGNAL)));
+}
+
+Result<Message> ReceiveMessage(int socket, size_t limit, int flags) {
+  Message message{.bytes = std::string(limit, '\0')};
+  iovec data{message.bytes.data(), limit};
+  OneDescriptor control{};
+  msghdr header{
+      .msg_iov = &data, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = kControlSize};
+  const ssize_t size =
+      TRY(Checked(TEMP_FAILURE_RETRY(recvmsg(socket, &header, flags | MSG_CMSG_CLOEXEC))));
+  if (header.msg_controllen >= kControlSize && control.type == SCM_RIGHTS) {
+    message.fd = OwnedFd(control.fd);
+  }
+  if ((header.msg_flags & (MSG_TRUNC | MSG_CTRUNC)) != 0) return Errno{EMSGSIZE};
+  if (size == 0) return Errno{EPIPE};
+  message.bytes.resize(size);
+  return message;
+}
+
+}  // namespace picket

@@ -1,0 +1,1 @@
+picket_library(fs USES picket_base picket_wire picket_policy ${ZLIB})

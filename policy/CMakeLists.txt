@@ -1,0 +1,1 @@
+picket_library(policy USES picket_base)

@@ -1,0 +1,24 @@
+// How the monitor starts `picket-sentry`.
+//
+// The sentry starts with no arguments and no environment, as process 1 of new user, PID, mount,
+// network, IPC, UTS and cgroup namespaces, in a session of its own, as user and group 0 there. It
+// holds only the descriptors below, with /dev/null on 0 and 1 and a pipe to the monitor on 2.
+// It then sends `Report.ready`, and the guest runs once the monitor answers `Command.start`.
+#pragma once
+
+#include <cstddef>
+
+namespace picket::wire {
+
+// SOCK_SEQPACKET: Command in, Report out.
+inline constexpr int kControlFd = 3;
+// A file that holds the Spec, read from offset 0.
+inline constexpr int kSpecFd = 4;
+// A pipe for the lines of `--trace`, if Spec.trace is set.
+inline constexpr int kTraceFd = 5;
+// 6, 7 and 8: pipes for the guest's standard streams, but for those in Spec.terminal_streams.
+inline constexpr int kFirstStreamFd = 6;
+
+inline constexpr size_t kMaxControlMessage = size_t{64} * 1024;
+
+}  // namespace picket::wire
