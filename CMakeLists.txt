@@ -16,3 +16,8 @@ add_subdirectory(base)
 add_subdirectory(wire)
 add_subdirectory(policy)
 add_subdirectory(fs)
+
+if(PICKET_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,62 @@
+# Two executables in build/tests/: unit_tests, of the libraries, and e2e_tests, of `picket` itself.
+
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/probes/CMakeLists.txt)
+  add_subdirectory(probes)
+endif()
+
+# Tests spend their time in other processes, and take three times as long to compile optimised.
+add_compile_options(-O0 -U_FORTIFY_SOURCE)
+
+# The targets of the folders added before this one, and of the given ones.
+function(targets_in result)
+  set(all)
+  get_property(added DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTY SUBDIRECTORIES)
+  list(REMOVE_ITEM added ${CMAKE_CURRENT_SOURCE_DIR})
+  list(APPEND added ${ARGN})
+  while(added)
+    list(POP_FRONT added folder)
+    get_property(targets DIRECTORY ${folder} PROPERTY BUILDSYSTEM_TARGETS)
+    get_property(children DIRECTORY ${folder} PROPERTY SUBDIRECTORIES)
+    list(APPEND all ${targets})
+    list(APPEND added ${children})
+  endwhile()
+  set(${result} ${all} PARENT_SCOPE)
+endfunction()
+
+get_property(test_program_folders DIRECTORY PROPERTY SUBDIRECTORIES)
+targets_in(all_targets ${test_program_folders})
+foreach(target ${all_targets})
+  get_target_property(type ${target} TYPE)
+  if(type STREQUAL "EXECUTABLE")
+    list(APPEND programs ${target})
+  elseif(type STREQUAL "STATIC_LIBRARY" AND target MATCHES "^picket_")
+    list(APPEND libraries ${target})
+  endif()
+endforeach()
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
+add_library(test_support STATIC ${support_sources})
+target_link_libraries(test_support PUBLIC picket_base GTest::gmock GTest::gtest)
+set_source_files_properties(
+  support/stage.cc PROPERTIES COMPILE_DEFINITIONS
+  "PICKET_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";PICKET_BUILD_DIR=\"${PROJECT_BINARY_DIR}\"")
+
+function(picket_tests name)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  add_executable(${name} ${sources})
+  target_link_libraries(${name} PRIVATE test_support GTest::gmock_main)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                       PROPERTIES TIMEOUT 600)
+endfunction()
+
+picket_tests(unit_tests unit/*.cc)
+target_link_libraries(unit_tests PRIVATE ${libraries})
+
+picket_tests(e2e_tests e2e/*.cc *_test.cc)
+if(programs)
+  add_dependencies(e2e_tests ${programs})
+endif()

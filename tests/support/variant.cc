@@ -1,0 +1,48 @@
+#include "tests/support/variant.h"
+
+#include <unistd.h>
+
+#include "base/strings.h"
+
+namespace picket::test {
+
+std::string Variant::Name() const {
+  return Cat(platform, trap_all ? "_all" : "", starter == Starter::kRoot ? "_root" : "_user");
+}
+
+std::vector<std::string> Variant::Options() const {
+  return {"--platform", platform, "--trap", trap_all ? "all" : "names"};
+}
+
+std::optional<uid_t> Variant::User() const {
+  if (starter == Starter::kUser && geteuid() == 0) return kNobody;
+  return std::nullopt;
+}
+
+std::optional<std::string> Variant::Obstacle() const {
+  if (starter == Starter::kRoot && geteuid() != 0) {
+    return "Picket is to be started by root here, and the tests were not.";
+  }
+  return std::nullopt;
+}
+
+std::ostream& operator<<(std::ostream& stream, const Variant& variant) {
+  return stream << variant.Name();
+}
+
+std::vector<Variant> AllVariants() {
+  std::vector<Variant> variants;
+  for (const char* platform : {"notify", "ptrace"}) {
+    for (const bool trap_all : {false, true}) {
+      variants.push_back({platform, trap_all, Starter::kUser});
+      variants.push_back({platform, trap_all, Starter::kRoot});
+    }
+  }
+  return variants;
+}
+
+std::vector<Variant> EachStarter() {
+  return {{.starter = Starter::kUser}, {.starter = Starter::kRoot}};
+}
+
+}  // namespace picket::test
