@@ -16,6 +16,8 @@ add_subdirectory(base)
 add_subdirectory(wire)
 add_subdirectory(policy)
 add_subdirectory(fs)
+add_subdirectory(sandbox)
+add_subdirectory(cli)
 
 if(PICKET_TESTS)
   enable_testing()

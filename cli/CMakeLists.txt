@@ -1,0 +1,7 @@
+picket_library(cli USES picket_sandbox)
+set_source_files_properties(command_line.cc PROPERTIES COMPILE_DEFINITIONS
+                            "PICKET_VERSION=\"${PROJECT_VERSION}\"")
+
+add_executable(picket main.cc)
+target_link_libraries(picket PRIVATE picket_cli)
+target_link_options(picket PRIVATE -static-libstdc++ -static-libgcc -Wl,--as-needed)

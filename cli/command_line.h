@@ -1,0 +1,28 @@
+// The grammar of `picket`. Only command_line.cc includes CLI11, which is slow to compile.
+//
+// Each command has a header with a struct of its options and an overload
+//   absl::StatusOr<int> Execute(const ItsOptions&);
+// that returns the exit status. main prints an error and exits with kExitFailed.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "cli/remove.h"
+
+namespace picket::cli {
+
+// --help or --version.
+struct ShowText {
+  std::string text;
+};
+absl::StatusOr<int> Execute(const ShowText& show);
+
+using Command = std::variant<ShowText, RemoveOptions>;
+
+// `arguments` are those after the program's name.
+absl::StatusOr<Command> ParseCommandLine(std::vector<std::string> arguments);
+
+}  // namespace picket::cli

@@ -1,0 +1,18 @@
+// `picket rm`.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace picket::cli {
+
+struct RemoveOptions {
+  std::vector<std::string> names;
+};
+
+// Goes on to the other names when one cannot be removed.
+absl::StatusOr<int> Execute(const RemoveOptions& options);
+
+}  // namespace picket::cli

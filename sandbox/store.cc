@@ -1,0 +1,273 @@
+#include "sandbox/store.h"
+
+#include <fcntl.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+
+#include "absl/strings/ascii.h"
+#include "base/status.h"
+#include "base/strings.h"
+#include "sandbox/paths.h"
+#include "sandbox/remove_tree.h"
+#include "sandbox/state_directory.h"
+#include "wire/sandbox.pb.h"
+
+namespace picket::sandbox {
+namespace {
+
+constexpr uint32_t kVersion = 1;
+constexpr size_t kMaxMetadata = size_t{16} << 20;  // More than any command line.
+constexpr size_t kMaxName = 64;
+constexpr int kAttempts = 100;
+
+constexpr const char* kSandboxes = "sandboxes";
+constexpr const char* kMetadata = "metadata";
+constexpr const char* kMetadataDraft = "metadata.new";
+constexpr const char* kLock = "lock";
+constexpr const char* kProvisional = "provisional";
+constexpr std::array kLayers = {LayerKind::kRoot, LayerKind::kWorkspace};
+
+constexpr int kDirectoryFlags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW;
+constexpr mode_t kFileMode = S_IRUSR | S_IWUSR;
+
+const char* LayerName(LayerKind kind) { return kind == LayerKind::kRoot ? "root" : "workspace"; }
+
+absl::Status NoSuchSandbox(std::string_view name) {
+  return absl::NotFoundError(Cat("there is no sandbox named ", name, "; `picket ls` lists them"));
+}
+
+absl::Status Damaged(std::string_view name, std::string_view how) {
+  return absl::DataLossError(
+      Cat("sandbox ", name, " is damaged: ", how, "; `picket rm ", name, "` removes it"));
+}
+
+// Three syllables, such as "bakoti": half a million names that can be said and typed.
+Result<std::string> RandomName() {
+  constexpr std::array<std::string_view, 2> kLetters = {"bdfghjklmnprstvz", "aeiou"};
+  std::string name(6, '\0');
+  TRY(Checked(getrandom(name.data(), name.size(), GRND_INSECURE)));
+  for (size_t i = 0; i < name.size(); ++i) {
+    const std::string_view letters = kLetters[i % 2];
+    name[i] = letters[static_cast<unsigned char>(name[i]) % letters.size()];
+  }
+  return name;
+}
+
+Result<> Unlink(int directory, const char* name, int flags = 0) {
+  if (unlinkat(directory, name, flags) != 0 && errno != ENOENT) return LastErrno();
+  return Ok{};
+}
+
+// EAGAIN if someone else holds the lock; ENOENT if the sandbox was removed under us.
+Result<OwnedFd> TakeLock(int directory, Lock kind) {
+  OwnedFd file = TRY(OpenAt(directory, kLock, O_RDWR | O_CREAT, kFileMode));
+  struct flock lock {};
+  lock.l_type = kind == Lock::kShared ? F_RDLCK : F_WRLCK;
+  TRY(Succeeded(fcntl(file.get(), F_OFD_SETLK, &lock)));
+  struct stat info {};
+  TRY(Succeeded(fstat(file.get(), &info)));
+  if (info.st_nlink == 0) return Errno{ENOENT};
+  return file;
+}
+
+Result<> WriteMetadata(int directory, const Metadata& metadata) {
+  wire::StoredMetadata stored;
+  stored.set_version(kVersion);
+  stored.set_workspace(metadata.workspace);
+  stored.set_rootfs(metadata.rootfs);
+  for (const std::string& argument : metadata.command) stored.add_command(argument);
+  stored.set_created(metadata.created);
+  const OwnedFd file =
+      TRY(OpenAt(directory, kMetadataDraft, O_WRONLY | O_CREAT | O_TRUNC, kFileMode));
+  TRY(WriteAll(file.get(), stored.SerializeAsString()));
+  return Succeeded(renameat(directory, kMetadataDraft, directory, kMetadata));
+}
+
+absl::StatusOr<Metadata> LoadMetadata(int directory, const std::string& path,
+                                      std::string_view name) {
+  Result<std::string> read = ReadFileAt(directory, path, kMaxMetadata);
+  if (read.Is(ENOENT)) return Damaged(name, "it has no metadata");
+  const std::string bytes = TRY_STATUS(Explain(std::move(read), Cat("cannot read sandbox ", name)));
+  wire::StoredMetadata stored;
+  if (!stored.ParseFromString(bytes) || stored.version() == 0) {
+    return Damaged(name, "its metadata is unreadable");
+  }
+  if (stored.version() > kVersion) {
+    return absl::FailedPreconditionError(Cat("sandbox ", name, " is stored in format ",
+                                             stored.version(), ", which needs a newer Picket"));
+  }
+  return Metadata{.workspace = stored.workspace(),
+                  .rootfs = stored.rootfs(),
+                  .command = {stored.command().begin(), stored.command().end()},
+                  .created = stored.created()};
+}
+
+// The metadata goes first, so that what an interruption leaves cannot pass for a whole sandbox,
+// and the lock goes last.
+Result<> RemoveContent(int directory) {
+  TRY(Unlink(directory, kMetadata));
+  for (const DirectoryEntry& entry : TRY(ListDirectory(directory))) {
+    if (entry.name != kLock && entry.name != kProvisional) TRY(RemoveTree(directory, entry.name));
+  }
+  TRY(Unlink(directory, kProvisional));
+  return Unlink(directory, kLock);
+}
+
+}  // namespace
+
+absl::Status ValidateName(std::string_view name) {
+  const auto allowed = [](char c) {
+    return absl::ascii_isalnum(c) || c == '.' || c == '_' || c == '-';
+  };
+  if (!name.empty() && name.size() <= kMaxName && absl::ascii_isalnum(name[0]) &&
+      std::ranges::all_of(name, allowed)) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      Cat("'", name, "' is not a valid sandbox name: use up to ", kMaxName,
+          " letters, digits, '.', '_' or '-', starting with a letter or digit"));
+}
+
+std::string StoredSandbox::LayerPath(LayerKind kind) const { return Join(path_, LayerName(kind)); }
+
+absl::StatusOr<OwnedFd> StoredSandbox::OpenLayer(LayerKind kind) const {
+  return Explain(OpenAt(directory_.get(), LayerName(kind), kDirectoryFlags), LayerPath(kind));
+}
+
+absl::Status StoredSandbox::Keep() {
+  return Explain(Unlink(directory_.get(), kProvisional), "cannot keep sandbox " + name_).status();
+}
+
+absl::Status StoredSandbox::Remove() && {
+  const std::string what = "cannot remove " + path_;
+  TRY_STATUS(Explain(RemoveContent(directory_.get()), what));
+  // If it has entries again, someone took the name as soon as the lock was gone.
+  if (rmdir(path_.c_str()) == 0 || errno == ENOTEMPTY || errno == ENOENT) return absl::OkStatus();
+  return ErrnoStatus(LastErrno(), what);
+}
+
+absl::Status StoredSandbox::Load() {
+  metadata_ = TRY_STATUS(LoadMetadata(directory_.get(), kMetadata, name_));
+  return absl::OkStatus();
+}
+
+absl::Status StoredSandbox::Initialize(const Metadata& metadata) {
+  const std::string what = "cannot make " + path_;
+  for (const LayerKind kind : kLayers) {
+    if (mkdirat(directory_.get(), LayerName(kind), S_IRWXU) == 0) continue;
+    if (errno != EEXIST) return ErrnoStatus(LastErrno(), what);
+    const OwnedFd layer = TRY_STATUS(OpenLayer(kind));
+    if (!TRY_STATUS(Explain(ListDirectory(layer.get()), what)).empty()) {
+      return Damaged(name_, "it has files but no metadata");
+    }
+  }
+  metadata_ = metadata;
+  return Explain(WriteMetadata(directory_.get(), metadata), what).status();
+}
+
+absl::StatusOr<Store> Store::Open() {
+  return Open(TRY_STATUS(PrepareStateDirectory(CurrentEnvironment())));
+}
+
+absl::StatusOr<Store> Store::Open(const std::string& path) {
+  const std::string sandboxes = Join(path, kSandboxes);
+  if (mkdir(sandboxes.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
+    const Errno error = LastErrno();
+    return ErrnoStatus(error, "cannot make " + sandboxes);
+  }
+  return Store(path, TRY_STATUS(Explain(OpenAt(AT_FDCWD, sandboxes, kDirectoryFlags), sandboxes)));
+}
+
+absl::StatusOr<StoredSandbox> Store::Acquire(std::string_view name, Lock lock) const {
+  TRY_STATUS(ValidateName(name));
+  StoredSandbox sandbox;
+  sandbox.name_ = name;
+  sandbox.path_ = Join(Join(path_, kSandboxes), name);
+
+  Result<OwnedFd> directory = OpenAt(sandboxes_.get(), sandbox.name_, kDirectoryFlags);
+  if (directory.Is(ENOENT)) return NoSuchSandbox(name);
+  sandbox.directory_ = TRY_STATUS(Explain(std::move(directory), sandbox.path_));
+
+  Result<OwnedFd> held = TakeLock(sandbox.directory_.get(), lock);
+  if (held.Is(ENOENT)) return NoSuchSandbox(name);
+  if (held.Is(EAGAIN)) {
+    return absl::UnavailableError(
+        Cat("sandbox ", name, " is running or in use; try again when it has finished"));
+  }
+  sandbox.lock_ = TRY_STATUS(Explain(std::move(held), "cannot lock " + sandbox.path_));
+  return sandbox;
+}
+
+absl::StatusOr<StoredSandbox> Store::Find(std::string_view name, Lock lock) const {
+  StoredSandbox sandbox = TRY_STATUS(Acquire(name, lock));
+  TRY_STATUS(sandbox.Load());
+  return sandbox;
+}
+
+absl::StatusOr<StoredSandbox> Store::FindOrCreate(std::string_view name,
+                                                  const Metadata& metadata) const {
+  TRY_STATUS(ValidateName(name));
+  const Result<> made = Succeeded(mkdirat(sandboxes_.get(), Cat(name).c_str(), S_IRWXU));
+  if (!made.Is(EEXIST)) TRY_STATUS(Explain(made, "cannot make a sandbox in " + path_));
+  StoredSandbox sandbox = TRY_STATUS(Acquire(name, Lock::kExclusive));
+  const bool exists = faccessat(sandbox.directory_.get(), kMetadata, F_OK, 0) == 0;
+  TRY_STATUS(exists ? sandbox.Load() : sandbox.Initialize(metadata));
+  TRY_STATUS(sandbox.Keep());
+  return sandbox;
+}
+
+absl::StatusOr<StoredSandbox> Store::CreateUnnamed(const Metadata& metadata) const {
+  const std::string what = "cannot make a sandbox in " + path_;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    const std::string name = TRY_STATUS(Explain(RandomName(), what));
+    const Result<> made = Succeeded(mkdirat(sandboxes_.get(), name.c_str(), S_IRWXU));
+    if (made.Is(EEXIST)) continue;
+    TRY_STATUS(Explain(made, what));
+    StoredSandbox sandbox = TRY_STATUS(Acquire(name, Lock::kExclusive));
+    // A second name for the lock is cheaper than a file of its own, where there are hard links.
+    const int directory = sandbox.directory_.get();
+    if (linkat(directory, kLock, directory, kProvisional, 0) != 0) {
+      TRY_STATUS(Explain(OpenAt(directory, kProvisional, O_WRONLY | O_CREAT, kFileMode), what));
+    }
+    TRY_STATUS(sandbox.Initialize(metadata));
+    return sandbox;
+  }
+  return absl::ResourceExhaustedError(what + ": no name is free; remove some with `picket rm`");
+}
+
+absl::Status Store::Remove(std::string_view name) const {
+  return TRY_STATUS(Acquire(name, Lock::kExclusive)).Remove();
+}
+
+absl::StatusOr<std::vector<std::string>> Store::Names() const {
+  std::vector<std::string> names;
+  for (DirectoryEntry& entry : TRY_STATUS(Explain(ListDirectory(sandboxes_.get()), path_))) {
+    if (ValidateName(entry.name).ok()) names.push_back(std::move(entry.name));
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+absl::StatusOr<Metadata> Store::ReadMetadata(std::string_view name) const {
+  TRY_STATUS(ValidateName(name));
+  if (faccessat(sandboxes_.get(), Cat(name).c_str(), F_OK, 0) != 0) return NoSuchSandbox(name);
+  return LoadMetadata(sandboxes_.get(), Join(name, kMetadata), name);
+}
+
+bool Store::IsBusy(std::string_view name) const {
+  const Result<OwnedFd> file = OpenAt(sandboxes_.get(), Join(name, kLock), O_RDONLY);
+  struct flock lock {};
+  lock.l_type = F_RDLCK;
+  return file.ok() && fcntl(file->get(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+bool Store::IsProvisional(std::string_view name) const {
+  return faccessat(sandboxes_.get(), Join(name, kProvisional).c_str(), F_OK, 0) == 0;
+}
+
+}  // namespace picket::sandbox

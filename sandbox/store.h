@@ -1,0 +1,104 @@
+// Sandboxes as stored on disk. Each is a directory STATE/sandboxes/NAME that holds:
+//
+//   metadata      wire::StoredMetadata, written once
+//   lock          held by whoever uses the sandbox; the kernel frees it when they die
+//   provisional   present until someone decides to keep the sandbox
+//   root/         the layer (fs/layer.h) of the guest's "/"
+//   workspace/    the layer over the workspace
+//
+// The sentry can write the two layer directories and nothing else, so they are hostile and the
+// rest is trusted. A directory without metadata is being made or removed, or is damaged.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "base/fd.h"
+
+namespace picket::sandbox {
+
+struct Metadata {
+  std::string workspace;  // The host folder under the workspace layer; absolute, no symlinks.
+  std::string rootfs;     // The same for the root layer; empty if it lies over nothing.
+  std::vector<std::string> command;  // Of the first run.
+  int64_t created = 0;               // Seconds since the Unix epoch.
+};
+
+enum class LayerKind { kRoot, kWorkspace };
+
+enum class Lock {
+  kShared,     // To read the layers.
+  kExclusive,  // To run, apply or remove.
+};
+
+// A sandbox, locked for as long as this object lives.
+class StoredSandbox {
+ public:
+  const std::string& name() const { return name_; }
+  const Metadata& metadata() const { return metadata_; }
+
+  std::string LayerPath(LayerKind kind) const;
+  // The layer's directory, for fs::Layer::Open.
+  absl::StatusOr<OwnedFd> OpenLayer(LayerKind kind) const;
+
+  // These need the exclusive lock.
+  absl::Status Keep();  // Ends its being provisional.
+  absl::Status Remove() &&;
+
+ private:
+  friend class Store;
+  StoredSandbox() = default;
+
+  absl::Status Load();
+  absl::Status Initialize(const Metadata& metadata);
+
+  std::string name_;
+  std::string path_;
+  OwnedFd directory_;
+  OwnedFd lock_;
+  Metadata metadata_;
+};
+
+// All of one user's sandboxes. No call waits for a lock: a sandbox in use is kUnavailable.
+class Store {
+ public:
+  // In the caller's state directory (state_directory.h).
+  static absl::StatusOr<Store> Open();
+  // `path` is a private directory; absolute, no symlinks.
+  static absl::StatusOr<Store> Open(const std::string& path);
+
+  const std::string& path() const { return path_; }
+
+  // kNotFound if there is no such sandbox.
+  absl::StatusOr<StoredSandbox> Find(std::string_view name, Lock lock) const;
+  // These lock exclusively. A new sandbox with a name is kept; one without is provisional.
+  absl::StatusOr<StoredSandbox> FindOrCreate(std::string_view name, const Metadata& metadata) const;
+  absl::StatusOr<StoredSandbox> CreateUnnamed(const Metadata& metadata) const;
+  // Removes a sandbox even if it is damaged.
+  absl::Status Remove(std::string_view name) const;
+
+  // These take no lock, so they never get in a run's way, and their answers may be stale.
+  absl::StatusOr<std::vector<std::string>> Names() const;  // Sorted.
+  absl::StatusOr<Metadata> ReadMetadata(std::string_view name) const;
+  bool IsBusy(std::string_view name) const;  // Locked exclusively.
+  bool IsProvisional(std::string_view name) const;
+
+ private:
+  Store(std::string path, OwnedFd sandboxes)
+      : path_(std::move(path)), sandboxes_(std::move(sandboxes)) {}
+
+  // Locks the directory without reading it.
+  absl::StatusOr<StoredSandbox> Acquire(std::string_view name, Lock lock) const;
+
+  std::string path_;
+  OwnedFd sandboxes_;
+};
+
+// A name is 1 to 64 letters, digits, '.', '_' or '-', and starts with a letter or digit.
+absl::Status ValidateName(std::string_view name);
+
+}  // namespace picket::sandbox
