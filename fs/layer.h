@@ -97,6 +97,15 @@ struct LayerEdit {
   std::vector<SetEntry> entries;
   std::vector<SetBase> bases;
   std::vector<std::pair<FileId, JoinedFile>> joins;
+  std::vector<FileId> forgotten_joins;
+};
+
+// The most that one layer may hold.
+struct LayerLimits {
+  size_t inodes = 2'000'000;
+  size_t entries = 4'000'000;  // Whiteouts included.
+  size_t bases = 2'000'000;
+  size_t memory = size_t{2} << 30;  // For all of these, with names, paths and xattrs.
 };
 
 // Not thread-safe. The caller makes sure that one process at a time has a layer open for writing.
@@ -111,15 +120,17 @@ class Layer {
   enum class Access { kRead, kWrite };
 
   // Opens the layer in `directory`, which may be empty. A torn last record is ignored.
-  static absl::StatusOr<std::unique_ptr<Layer>> Open(OwnedFd directory, Access access);
+  static absl::StatusOr<std::unique_ptr<Layer>> Open(OwnedFd directory, Access access,
+                                                     const LayerLimits& limits = {});
   // A layer without a journal, which ends with this object. Data files go into `data_directory`.
-  static std::unique_ptr<Layer> Transient(OwnedFd data_directory);
+  static std::unique_ptr<Layer> Transient(OwnedFd data_directory, const LayerLimits& limits = {});
   ~Layer();
 
   // Null if not stored. The object stays the same, and current, for as long as it is held.
   std::shared_ptr<LayerInode> Find(InodeId id) const;
   const Stamp* FindBase(std::string_view path) const;
   const JoinedFile* FindJoined(const FileId& id) const;
+  const absl::flat_hash_map<std::string, Stamp>& bases() const;
   const absl::flat_hash_map<FileId, JoinedFile>& joined_files() const;
 
   // An id that no inode of this layer has, and no data file.
@@ -127,9 +138,12 @@ class Layer {
   // Holds a file, named by DataName, for each stored regular file. Make it before the inode's Put.
   int data_directory() const;
   static std::string DataName(InodeId id);
+  // Opens a data file with O_RDONLY, O_WRONLY or O_RDWR. EINVAL if it is not a regular file.
+  Result<OwnedFd> OpenData(InodeId id, int access) const;
 
   // Appends the edit to the journal, then applies it. On failure nothing has changed. ENOSPC also
-  // when the layer would outgrow its limits, though an edit that only removes always fits.
+  // when the layer would outgrow its limits, though an edit that adds no inode, entry or base
+  // always fits. EINVAL if it would break an invariant.
   Result<> Commit(const LayerEdit& edit);
   // The descriptors to fsync for the edits so far to outlast a power cut; none if there were none
   // since the last call.
