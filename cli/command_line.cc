@@ -1,19 +1,43 @@
 #include "cli/command_line.h"
 
-#include <unistd.h>
-
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <algorithm>
+#include <map>
 #include <memory>
 
-#include "base/fd.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "cli/option_values.h"
+#include "cli/output.h"
+#include "sandbox/store.h"
 
 namespace picket::cli {
 namespace {
+
+constexpr const char* kFooter = R"(Example:
+  picket run --name try -- make test
+  picket diff try
+  picket apply try
+
+`picket COMMAND --help` lists a command's options.)";
+
+constexpr const char* kRunSummary = "Run a command in a sandbox";
+constexpr const char* kRunFooter =
+    R"(With no options the command sees the current folder, the host's programs and
+libraries, a private /tmp and home, and nothing else.
+
+Exit status: the command's own; 128+N after signal N; 124 timeout;
+125 Picket failed; 126 refused or not executable; 127 not found.)";
+
+// CLI11 does not know of run's COMMAND, so its usage line lacks it.
+class RunFormatter : public CLI::Formatter {
+ public:
+  std::string make_usage(const CLI::App* /*app*/, std::string /*name*/) const override {
+    return "Usage: picket run [OPTIONS] -- COMMAND [ARG...]\n";
+  }
+};
 
 // A command's parser and the options that it fills, which live as long as the parser.
 template <typename Options>
@@ -31,10 +55,144 @@ Subcommand<Options> Add(CLI::App& parent, Command& chosen, const char* name, con
   return {*app, *options};
 }
 
+// Adds an option with one value, which `take` checks and stores.
+CLI::Option* AddValue(CLI::App& app, const char* name, const char* value_name, const char* help,
+                      std::function<absl::Status(const std::string&)> take) {
+  const auto take_all = [name, take = std::move(take)](const CLI::results_t& values) {
+    for (const std::string& value : values) {
+      const absl::Status taken = take(value);
+      if (!taken.ok()) throw CLI::ValidationError(name, std::string(taken.message()));
+    }
+    return true;
+  };
+  return app.add_option(name, take_all, help)->type_name(value_name);
+}
+
+// The same, for a value that `parse` turns into `target`.
+template <typename Target, typename Parse>
+void AddParsed(CLI::App& app, const char* name, const char* value_name, const char* help,
+               Target& target, Parse parse) {
+  AddValue(app, name, value_name, help, [&target, parse](const std::string& text) -> absl::Status {
+    target = TRY_STATUS(parse(text));
+    return absl::OkStatus();
+  });
+}
+
+// The same, for one of a few words.
+template <typename T>
+void AddChoice(CLI::App& app, const char* name, const char* value_name, const char* help, T& target,
+               std::map<std::string, T> choices) {
+  AddParsed(app, name, value_name, help, target,
+            [choices = std::move(choices)](const std::string& text) -> absl::StatusOr<T> {
+              if (choices.contains(text)) return choices.at(text);
+              std::string words;
+              for (const auto& choice : choices) words += Cat(choice.first, ", ");
+              return absl::InvalidArgumentError(Cat("expected one of ", words, "not '", text, "'"));
+            });
+}
+
+absl::StatusOr<std::string> AnyText(const std::string& text) { return text; }
+
+absl::StatusOr<std::string> ParseName(const std::string& text) {
+  TRY_STATUS(sandbox::ValidateName(text));
+  return text;
+}
+
+void AddShares(CLI::App& app, const char* name, const char* help,
+               std::vector<sandbox::Share>& shares) {
+  AddValue(app, name, "HOST[:GUEST]", help, [&shares](const std::string& text) -> absl::Status {
+    shares.push_back(TRY_STATUS(ParseShare(text)));
+    return absl::OkStatus();
+  })->take_all();
+}
+
+void AddFileOptions(CLI::App& app, sandbox::Config& config) {
+  app.option_defaults()->group("Files");
+  AddChoice(app, "--mode", "MODE",
+            "review (default): keep changes aside until `picket apply`\n"
+            "workspace-write: write to the workspace, except protected paths\n"
+            "read-only: the workspace cannot be written",
+            config.mode,
+            {{"review", sandbox::Mode::kReview},
+             {"workspace-write", sandbox::Mode::kWorkspaceWrite},
+             {"read-only", sandbox::Mode::kReadOnly}});
+  AddParsed(app, "--name", "NAME", "Keep the sandbox under this name, or continue it", config.name,
+            ParseName);
+  AddParsed(app, "--workspace", "DIR[:GUEST]", "The folder to work in (default: the current one)",
+            config.workspace, ParseShare);
+  AddShares(app, "--ro", "Also show this file or folder, read-only; repeatable", config.read_only);
+  AddShares(app, "--rw", "The same, with writes going straight to the host", config.writable);
+  AddParsed(app, "--rootfs", "DIR", "Use this folder as /, in place of the host's programs",
+            config.rootfs, AnyText);
+}
+
+void AddProcessOptions(CLI::App& app, RunOptions& options) {
+  app.option_defaults()->group("Process");
+  AddValue(app, "--env", "NAME[=VALUE]", "Set a variable, or pass on the host's; repeatable",
+           [&guest = options.config.environment](const std::string& text) {
+             return AddVariable(text, sandbox::CurrentEnvironment(), guest);
+           })
+      ->take_all();
+  AddParsed(app, "--user", "UID[:GID]", "Who the command is inside (default: you)",
+            options.config.user, ParseUser);
+  AddParsed(app, "--timeout", "DURATION", "End the sandbox after this long, such as 30s or 5m",
+            options.timeout, ParseDuration);
+}
+
+void AddCallOptions(CLI::App& app, RunOptions& options) {
+  app.option_defaults()->group("System calls");
+  AddChoice(app, "--platform", "notify|ptrace", "How calls are caught (default: notify)",
+            options.config.platform,
+            {{"notify", sandbox::Platform::kNotify}, {"ptrace", sandbox::Platform::kPtrace}});
+  AddChoice(app, "--trap", "names|all", "Catch the calls that name something (default), or all",
+            options.config.trap_all, {{"names", false}, {"all", true}});
+  AddParsed(app, "--trace", "FILE", "Write each caught call to FILE, or with - to standard error",
+            options.trace, AnyText);
+  app.add_flag("--stats", options.config.stats, "Print counts and times by call at the end");
+}
+
+void AddRun(CLI::App& parent, Command& chosen, const std::vector<std::string>& command) {
+  auto [app, options] = Add<RunOptions>(parent, chosen, "run", kRunSummary);
+  app.formatter(std::make_shared<RunFormatter>())->footer(kRunFooter);
+  options.config.command = command;
+  AddFileOptions(app, options.config);
+  AddProcessOptions(app, options);
+  AddCallOptions(app, options);
+}
+
+void AddList(CLI::App& parent, Command& chosen) {
+  auto [app, options] = Add<ListOptions>(parent, chosen, "ls", "List sandboxes");
+  app.add_flag("--json", options.json, "Print JSON");
+}
+
+void AddDoctor(CLI::App& parent, Command& chosen) {
+  auto [app, options] =
+      Add<DoctorOptions>(parent, chosen, "doctor", "Check what this host lacks, with the remedy");
+  app.add_flag("--json", options.json, "Print JSON");
+}
+
 void AddRemove(CLI::App& parent, Command& chosen) {
   auto [app, options] =
       Add<RemoveOptions>(parent, chosen, "rm", "Remove sandboxes, with any unapplied changes");
   app.add_option("NAME", options.names, "The sandboxes to remove")->required()->type_name("");
+}
+
+// What follows `run ... --` never goes through CLI11, which gives some arguments a meaning.
+std::vector<std::string> TakeGuestCommand(std::vector<std::string>& arguments) {
+  const auto dashes = std::ranges::find(arguments, "--");
+  if (dashes == arguments.end() || arguments.front() != "run") return {};
+  std::vector<std::string> command(dashes + 1, arguments.end());
+  arguments.erase(dashes, arguments.end());
+  return command;
+}
+
+// CLI11's own message lists all that it did not expect, backwards.
+std::string DescribeUnexpected(const CLI::App& app) {
+  const std::string first = app.remaining(/*recurse=*/true).at(0);
+  if (first.starts_with('-')) return Cat("unknown option ", first.substr(0, first.find('=')));
+  if (app.get_subcommands().empty()) return Cat("unknown command '", first, "'");
+  return Cat("unexpected argument '", first, "'",
+             app.got_subcommand("run") ? " (the command goes after --)" : "");
 }
 
 absl::Status UsageError(const CLI::App& app, std::string_view problem) {
@@ -46,7 +204,7 @@ absl::Status UsageError(const CLI::App& app, std::string_view problem) {
 }  // namespace
 
 absl::StatusOr<int> Execute(const ShowText& show) {
-  TRY_STATUS(Explain(WriteAll(STDOUT_FILENO, show.text), "cannot write to standard output"));
+  TRY_STATUS(Print(show.text));
   return 0;
 }
 
@@ -56,7 +214,12 @@ absl::StatusOr<Command> ParseCommandLine(std::vector<std::string> arguments) {
   app.require_subcommand(0, 1);
 
   Command chosen;
+  const std::vector<std::string> guest_command = TakeGuestCommand(arguments);
+  AddRun(app, chosen, guest_command);
+  AddList(app, chosen);
   AddRemove(app, chosen);
+  AddDoctor(app, chosen);
+  app.footer(kFooter);  // Last, or the commands would inherit it.
 
   std::ranges::reverse(arguments);  // As CLI11 takes them.
   try {
@@ -65,10 +228,15 @@ absl::StatusOr<Command> ParseCommandLine(std::vector<std::string> arguments) {
     return ShowText{app.help()};
   } catch (const CLI::CallForVersion& version) {
     return ShowText{Cat(version.what(), "\n")};
+  } catch (const CLI::ExtrasError&) {
+    return UsageError(app, DescribeUnexpected(app));
   } catch (const CLI::ParseError& error) {
     return UsageError(app, error.what());
   }
   if (app.get_subcommands().empty()) return UsageError(app, "no command was given");
+  if (app.got_subcommand("run") && guest_command.empty()) {
+    return UsageError(app, "no command to run: it goes after --, as in `picket run -- make`");
+  }
   return chosen;
 }
 

@@ -10,7 +10,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "cli/doctor.h"
+#include "cli/list.h"
 #include "cli/remove.h"
+#include "cli/run.h"
 
 namespace picket::cli {
 
@@ -20,7 +23,7 @@ struct ShowText {
 };
 absl::StatusOr<int> Execute(const ShowText& show);
 
-using Command = std::variant<ShowText, RemoveOptions>;
+using Command = std::variant<ShowText, DoctorOptions, ListOptions, RemoveOptions, RunOptions>;
 
 // `arguments` are those after the program's name.
 absl::StatusOr<Command> ParseCommandLine(std::vector<std::string> arguments);

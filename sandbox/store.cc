@@ -7,7 +7,9 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <cstdio>
+#include <thread>
 
 #include "absl/strings/ascii.h"
 #include "base/status.h"
@@ -24,12 +26,14 @@ constexpr uint32_t kVersion = 1;
 constexpr size_t kMaxMetadata = size_t{16} << 20;  // More than any command line.
 constexpr size_t kMaxName = 64;
 constexpr int kAttempts = 100;
+constexpr std::chrono::milliseconds kLockRetry(10);
 
 constexpr const char* kSandboxes = "sandboxes";
 constexpr const char* kMetadata = "metadata";
 constexpr const char* kMetadataDraft = "metadata.new";
 constexpr const char* kLock = "lock";
 constexpr const char* kProvisional = "provisional";
+constexpr const char* kSpareLayer = "spare";
 constexpr std::array kLayers = {LayerKind::kRoot, LayerKind::kWorkspace};
 
 constexpr int kDirectoryFlags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW;
@@ -63,12 +67,23 @@ Result<> Unlink(int directory, const char* name, int flags = 0) {
   return Ok{};
 }
 
+bool IsLockedExclusively(int file) {
+  struct flock lock {};
+  lock.l_type = F_RDLCK;
+  return fcntl(file, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
 // EAGAIN if someone else holds the lock; ENOENT if the sandbox was removed under us.
 Result<OwnedFd> TakeLock(int directory, Lock kind) {
   OwnedFd file = TRY(OpenAt(directory, kLock, O_RDWR | O_CREAT, kFileMode));
   struct flock lock {};
   lock.l_type = kind == Lock::kShared ? F_RDLCK : F_WRLCK;
-  TRY(Succeeded(fcntl(file.get(), F_OFD_SETLK, &lock)));
+  // A `picket ls` that happens to be counting changes should not make a run fail.
+  for (int attempt = 1; fcntl(file.get(), F_OFD_SETLK, &lock) != 0; ++attempt) {
+    if (errno != EAGAIN) return LastErrno();
+    if (attempt == kAttempts || IsLockedExclusively(file.get())) return Errno{EAGAIN};
+    std::this_thread::sleep_for(kLockRetry);
+  }
   struct stat info {};
   TRY(Succeeded(fstat(file.get(), &info)));
   if (info.st_nlink == 0) return Errno{ENOENT};
@@ -143,6 +158,20 @@ absl::Status StoredSandbox::Keep() {
   return Explain(Unlink(directory_.get(), kProvisional), "cannot keep sandbox " + name_).status();
 }
 
+absl::Status StoredSandbox::EmptyLayer(LayerKind kind) {
+  const std::string what = "cannot empty " + LayerPath(kind);
+  const OwnedFd layer = TRY_STATUS(OpenLayer(kind));
+  if (TRY_STATUS(Explain(ListDirectory(layer.get()), what)).empty()) return absl::OkStatus();
+  // Swapped in one step, since half a layer would read as a damaged one.
+  const int directory = directory_.get();
+  TRY_STATUS(Explain(RemoveTree(directory, kSpareLayer), what));
+  TRY_STATUS(Explain(Succeeded(mkdirat(directory, kSpareLayer, S_IRWXU)), what));
+  TRY_STATUS(Explain(
+      Succeeded(renameat2(directory, kSpareLayer, directory, LayerName(kind), RENAME_EXCHANGE)),
+      what));
+  return Explain(RemoveTree(directory, kSpareLayer), what).status();
+}
+
 absl::Status StoredSandbox::Remove() && {
   const std::string what = "cannot remove " + path_;
   TRY_STATUS(Explain(RemoveContent(directory_.get()), what));
@@ -170,12 +199,16 @@ absl::Status StoredSandbox::Initialize(const Metadata& metadata) {
   return Explain(WriteMetadata(directory_.get(), metadata), what).status();
 }
 
+std::string Store::SandboxesPath(std::string_view state_directory) {
+  return Join(state_directory, kSandboxes);
+}
+
 absl::StatusOr<Store> Store::Open() {
   return Open(TRY_STATUS(PrepareStateDirectory(CurrentEnvironment())));
 }
 
 absl::StatusOr<Store> Store::Open(const std::string& path) {
-  const std::string sandboxes = Join(path, kSandboxes);
+  const std::string sandboxes = SandboxesPath(path);
   if (mkdir(sandboxes.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
     const Errno error = LastErrno();
     return ErrnoStatus(error, "cannot make " + sandboxes);
@@ -187,7 +220,7 @@ absl::StatusOr<StoredSandbox> Store::Acquire(std::string_view name, Lock lock) c
   TRY_STATUS(ValidateName(name));
   StoredSandbox sandbox;
   sandbox.name_ = name;
-  sandbox.path_ = Join(Join(path_, kSandboxes), name);
+  sandbox.path_ = Join(SandboxesPath(path_), name);
 
   Result<OwnedFd> directory = OpenAt(sandboxes_.get(), sandbox.name_, kDirectoryFlags);
   if (directory.Is(ENOENT)) return NoSuchSandbox(name);
@@ -244,6 +277,14 @@ absl::Status Store::Remove(std::string_view name) const {
   return TRY_STATUS(Acquire(name, Lock::kExclusive)).Remove();
 }
 
+absl::Status Store::RemoveIfUnfinished(std::string_view name) const {
+  StoredSandbox sandbox = TRY_STATUS(Acquire(name, Lock::kExclusive));
+  if (!Succeeded(faccessat(sandbox.directory_.get(), kMetadata, F_OK, 0)).Is(ENOENT)) {
+    return absl::OkStatus();
+  }
+  return std::move(sandbox).Remove();
+}
+
 absl::StatusOr<std::vector<std::string>> Store::Names() const {
   std::vector<std::string> names;
   for (DirectoryEntry& entry : TRY_STATUS(Explain(ListDirectory(sandboxes_.get()), path_))) {
@@ -261,9 +302,7 @@ absl::StatusOr<Metadata> Store::ReadMetadata(std::string_view name) const {
 
 bool Store::IsBusy(std::string_view name) const {
   const Result<OwnedFd> file = OpenAt(sandboxes_.get(), Join(name, kLock), O_RDONLY);
-  struct flock lock {};
-  lock.l_type = F_RDLCK;
-  return file.ok() && fcntl(file->get(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+  return file.ok() && IsLockedExclusively(file->get());
 }
 
 bool Store::IsProvisional(std::string_view name) const {

@@ -47,6 +47,7 @@ class StoredSandbox {
 
   // These need the exclusive lock.
   absl::Status Keep();  // Ends its being provisional.
+  absl::Status EmptyLayer(LayerKind kind);
   absl::Status Remove() &&;
 
  private:
@@ -63,7 +64,8 @@ class StoredSandbox {
   Metadata metadata_;
 };
 
-// All of one user's sandboxes. No call waits for a lock: a sandbox in use is kUnavailable.
+// All of one user's sandboxes. A sandbox in use is kUnavailable: at once if it is locked
+// exclusively, and after a short wait if it is only being read.
 class Store {
  public:
   // In the caller's state directory (state_directory.h).
@@ -72,6 +74,7 @@ class Store {
   static absl::StatusOr<Store> Open(const std::string& path);
 
   const std::string& path() const { return path_; }
+  static std::string SandboxesPath(std::string_view state_directory);
 
   // kNotFound if there is no such sandbox.
   absl::StatusOr<StoredSandbox> Find(std::string_view name, Lock lock) const;
@@ -80,6 +83,8 @@ class Store {
   absl::StatusOr<StoredSandbox> CreateUnnamed(const Metadata& metadata) const;
   // Removes a sandbox even if it is damaged.
   absl::Status Remove(std::string_view name) const;
+  // Removes it only if it has no metadata, as when making or removing it was interrupted.
+  absl::Status RemoveIfUnfinished(std::string_view name) const;
 
   // These take no lock, so they never get in a run's way, and their answers may be stale.
   absl::StatusOr<std::vector<std::string>> Names() const;  // Sorted.

@@ -1,0 +1,74 @@
+#include "cli/option_values.h"
+
+#include <charconv>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string_view>
+
+#include "absl/time/time.h"
+#include "base/strings.h"
+
+namespace picket::cli {
+namespace {
+
+// Far from where adding it to the present would overflow.
+constexpr absl::Duration kLongest = absl::Hours(100 * 365 * 24);
+
+absl::Status Expected(std::string_view what, const std::string& text) {
+  return absl::InvalidArgumentError(Cat("expected ", what, ", not '", text, "'"));
+}
+
+std::optional<uint32_t> ParseId(std::string_view text) {
+  uint32_t id = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), id);
+  // To the kernel, -1 means "leave it unchanged".
+  if (error != std::errc() || end != text.end() || id == std::numeric_limits<uint32_t>::max()) {
+    return std::nullopt;
+  }
+  return id;
+}
+
+}  // namespace
+
+absl::StatusOr<std::chrono::nanoseconds> ParseDuration(const std::string& text) {
+  const bool bare = text.find_first_not_of("0123456789.") == std::string::npos;
+  absl::Duration duration;
+  if (!absl::ParseDuration(bare ? text + "s" : text, &duration) ||
+      duration < absl::Nanoseconds(1) || duration > kLongest) {
+    return Expected("a positive duration such as 30s, 5m or 1h30m", text);
+  }
+  return absl::ToChronoNanoseconds(duration);
+}
+
+absl::StatusOr<sandbox::Share> ParseShare(const std::string& text) {
+  const size_t split = text.rfind(":/");
+  if (text.empty() || split == 0) return Expected("HOST or HOST:/GUEST", text);
+  if (split == std::string::npos) return sandbox::Share{.host = text};
+  return sandbox::Share{.host = text.substr(0, split), .guest = text.substr(split + 1)};
+}
+
+absl::StatusOr<sandbox::UserIds> ParseUser(const std::string& text) {
+  const size_t colon = text.find(':');
+  const std::optional<uint32_t> uid = ParseId(text.substr(0, colon));
+  const std::optional<uint32_t> gid =
+      colon == std::string::npos ? uid : ParseId(text.substr(colon + 1));
+  if (!uid || !gid) return Expected("UID or UID:GID, as numbers", text);
+  return sandbox::UserIds{*uid, *gid};
+}
+
+absl::Status AddVariable(const std::string& text, const sandbox::Environment& host,
+                         sandbox::Environment& guest) {
+  const size_t equals = text.find('=');
+  const std::string name = text.substr(0, equals);
+  // The text is not quoted: its value may be a secret.
+  if (name.empty()) return absl::InvalidArgumentError("expected NAME or NAME=VALUE, with a name");
+  if (equals != std::string::npos) {
+    guest[name] = text.substr(equals + 1);
+  } else if (const auto found = host.find(name); found != host.end()) {
+    guest[name] = found->second;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace picket::cli

@@ -1,0 +1,25 @@
+// The values that options take. An error says what was expected; the caller adds the option's name.
+#pragma once
+
+#include <chrono>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "sandbox/config.h"
+
+namespace picket::cli {
+
+// "30s", "1h30m", "250ms"; a bare number is seconds. Greater than zero.
+absl::StatusOr<std::chrono::nanoseconds> ParseDuration(const std::string& text);
+
+// HOST[:GUEST]. GUEST is absolute, so the split is at the last ":/" and HOST may have colons.
+absl::StatusOr<sandbox::Share> ParseShare(const std::string& text);
+
+// UID[:GID]. The group defaults to the same number.
+absl::StatusOr<sandbox::UserIds> ParseUser(const std::string& text);
+
+// NAME=VALUE, or NAME for its value in `host`; if it has none there, nothing is added.
+absl::Status AddVariable(const std::string& text, const sandbox::Environment& host,
+                         sandbox::Environment& guest);
+
+}  // namespace picket::cli

@@ -1,0 +1,21 @@
+// `picket run`.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "sandbox/config.h"
+
+namespace picket::cli {
+
+struct RunOptions {
+  sandbox::Config config;
+  std::optional<std::chrono::nanoseconds> timeout;
+  std::optional<std::string> trace;  // A file, or "-" for standard error.
+};
+
+absl::StatusOr<int> Execute(const RunOptions& options);
+
+}  // namespace picket::cli

@@ -1,0 +1,144 @@
+#include "sandbox/child.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "base/message.h"
+#include "base/status.h"
+#include "base/strings.h"
+
+namespace picket::sandbox {
+namespace {
+
+constexpr unsigned long kNamespaces = CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET |
+                                      CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
+
+bool SysctlIs(const std::string& name, std::string_view value) {
+  const Result<std::string> content = ReadFileAt(AT_FDCWD, "/proc/sys/" + name, 64);
+  return content.ok() && *content == Cat(value, "\n");
+}
+
+// With SIGCHLD ignored, which survives exec, the kernel would discard our children's statuses.
+void StopIgnoringChildren() {
+  struct sigaction action {};
+  if (sigaction(SIGCHLD, nullptr, &action) == 0 && action.sa_handler == SIG_IGN) {
+    signal(SIGCHLD, SIG_DFL);
+  }
+}
+
+Result<> WriteProcFile(pid_t pid, const char* name, std::string_view content) {
+  const OwnedFd file = TRY(OpenAt(AT_FDCWD, Cat("/proc/", pid, "/", name), O_WRONLY));
+  return WriteAll(file.get(), content);
+}
+
+Result<> WriteMaps(pid_t pid, const IdMaps& maps) {
+  if (!maps.privileged) TRY(WriteProcFile(pid, "setgroups", "deny"));
+  TRY(WriteProcFile(pid, "uid_map", maps.uid_map));
+  return WriteProcFile(pid, "gid_map", maps.gid_map);
+}
+
+absl::Status NamespaceError(Errno error, std::string_view what) {
+  const absl::Status cause = ErrnoStatus(error, what);
+  if (error == Errno{EAGAIN} || error == Errno{ENOMEM} || error == Errno{EMFILE}) return cause;
+  return absl::FailedPreconditionError(Cat(cause.message(), "; ", UserNamespaceRemedy()));
+}
+
+// The parent holds the other end of `gate` until the child has answered through it, so a parent
+// that died before the death signal was set cannot go unnoticed.
+[[noreturn]] void RunChild(int gate, bool in_namespaces, Child::Body body) {
+  char byte = 0;
+  if (TEMP_FAILURE_RETRY(read(gate, &byte, 1)) != 1) _exit(ECHILD);
+  // Root may have been in any group. Changing ids clears the death signal, so it comes first.
+  if (in_namespaces &&
+      (syscall(SYS_setresgid, 0, 0, 0) != 0 || syscall(SYS_setresuid, 0, 0, 0) != 0)) {
+    _exit(errno);
+  }
+  if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || !SendMessage(gate, "!").ok()) _exit(ECHILD);
+  close(gate);
+  _exit(body());
+}
+
+}  // namespace
+
+absl::StatusOr<Child> Child::Start(Body body) { return Clone(nullptr, body); }
+
+absl::StatusOr<Child> Child::StartInNamespaces(const IdMaps& maps, Body body) {
+  return Clone(&maps, body);
+}
+
+absl::StatusOr<Child> Child::Clone(const IdMaps* maps, Body body) {
+  constexpr std::string_view kWhat = "cannot start a process";
+  StopIgnoringChildren();
+  SocketPair gate = TRY_STATUS(Explain(MakeMessagePair(), kWhat));
+  int pidfd = -1;
+  // Not clone3, which container engines refuse.
+  const unsigned long flags = SIGCHLD | CLONE_PIDFD | (maps != nullptr ? kNamespaces : 0);
+  const Result<long> pid = Checked(syscall(SYS_clone, flags, nullptr, &pidfd, nullptr, nullptr));
+  if (!pid.ok()) {
+    if (maps == nullptr) return ErrnoStatus(pid.error(), kWhat);
+    return NamespaceError(pid.error(), "cannot make the sandbox's namespaces");
+  }
+  if (*pid == 0) {
+    gate.ours = OwnedFd();
+    RunChild(gate.theirs.get(), maps != nullptr, body);
+  }
+
+  Child child(static_cast<pid_t>(*pid), OwnedFd(pidfd));
+  gate.theirs = OwnedFd();
+  if (maps != nullptr) {
+    const Result<> mapped = WriteMaps(child.pid_, *maps);
+    if (!mapped.ok()) return NamespaceError(mapped.error(), "cannot map the sandbox's user ids");
+  }
+  TRY_STATUS(Explain(SendMessage(gate.ours.get(), "!"), kWhat));
+  TRY_STATUS(Explain(ReceiveMessage(gate.ours.get(), 1), kWhat));
+  return child;
+}
+
+Child::~Child() {
+  if (!pidfd_.valid()) return;
+  Kill();
+  Reap().IgnoreError();
+}
+
+void Child::Kill() const { syscall(SYS_pidfd_send_signal, pidfd_.get(), SIGKILL, nullptr, 0); }
+
+Result<int> Child::Reap() {
+  pidfd_ = OwnedFd();
+  int status = 0;
+  TRY(Checked(TEMP_FAILURE_RETRY(waitpid(pid_, &status, 0))));
+  return status;
+}
+
+std::string UserNamespaceRemedy() {
+  for (const char* kind : {"user", "pid", "mnt", "net", "ipc", "uts", "cgroup"}) {
+    if (SysctlIs(Cat("user/max_", kind, "_namespaces"), "0")) {
+      return Cat("run `sysctl user.max_", kind, "_namespaces=16384` as root");
+    }
+  }
+  if (geteuid() != 0 && SysctlIs("kernel/unprivileged_userns_clone", "0")) {
+    return "run `sysctl kernel.unprivileged_userns_clone=1` as root";
+  }
+  if (geteuid() != 0 && SysctlIs("kernel/apparmor_restrict_unprivileged_userns", "1")) {
+    return "give picket an AppArmor profile with the rule `userns,`, or run "
+           "`sysctl kernel.apparmor_restrict_unprivileged_userns=0` as root";
+  }
+  return "Picket needs to make user namespaces: leave any chroot, check the limits in "
+         "/proc/sys/user, and start a container with CAP_SETUID, CAP_SETGID, CAP_SETFCAP and a "
+         "seccomp profile that allows them (Docker: --security-opt seccomp=unconfined)";
+}
+
+std::string DescribeWaitStatus(int wait_status) {
+  if (!WIFSIGNALED(wait_status)) return Cat("exited with status ", WEXITSTATUS(wait_status));
+  const char* name = sigabbrev_np(WTERMSIG(wait_status));
+  if (name == nullptr) return Cat("was killed by signal ", WTERMSIG(wait_status));
+  return Cat("was killed by SIG", name);
+}
+
+}  // namespace picket::sandbox

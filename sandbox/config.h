@@ -1,0 +1,46 @@
+// What a sandbox is asked to be, however the request arrived.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sandbox/environment.h"
+
+namespace picket::sandbox {
+
+enum class Mode { kReview, kWorkspaceWrite, kReadOnly };
+enum class Platform { kNotify, kPtrace };
+
+// A host file or folder that the guest is shown.
+struct Share {
+  std::string host;   // May be relative, and pass through symlinks.
+  std::string guest;  // Absolute; or empty, for the host's own path.
+};
+
+struct UserIds {
+  uid_t uid = 0;
+  gid_t gid = 0;
+};
+
+struct Config {
+  std::vector<std::string> command;
+  std::optional<std::string> name;
+
+  Mode mode = Mode::kReview;
+  Share workspace = {.host = "."};
+  std::vector<Share> read_only;
+  std::vector<Share> writable;
+  std::optional<std::string> rootfs;  // In place of the host's programs.
+
+  Environment environment;      // Added to what the guest gets anyway.
+  std::optional<UserIds> user;  // In place of the caller.
+
+  Platform platform = Platform::kNotify;
+  bool trap_all = false;
+  bool stats = false;
+};
+
+}  // namespace picket::sandbox

@@ -1,0 +1,105 @@
+#include "sandbox/git_identity.h"
+
+#include <fcntl.h>
+
+#include <map>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "base/fd.h"
+#include "base/strings.h"
+#include "sandbox/paths.h"
+
+namespace picket::sandbox {
+namespace {
+
+constexpr size_t kMaxFile = size_t{1} << 20;
+constexpr int kMaxFiles = 32;  // Includes can form a loop.
+
+std::string Keyword(absl::string_view text) {
+  return absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
+}
+
+// Drops quotes, escapes, the comment and outer white space.
+std::string ParseValue(absl::string_view text) {
+  text = absl::StripLeadingAsciiWhitespace(text);
+  std::string value;
+  size_t significant = 0;
+  bool quoted = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    char c = text[i];
+    if (!quoted && (c == '#' || c == ';')) break;
+    if (c == '"') {
+      quoted = !quoted;
+      continue;
+    }
+    if (c == '\\' && i + 1 < text.size()) {
+      c = text[++i];
+      if (c == 'n' || c == 't' || c == 'b') c = ' ';
+    }
+    value += c;
+    if (quoted || !absl::ascii_isspace(c)) significant = value.size();
+  }
+  return value.substr(0, significant);
+}
+
+class IdentityReader {
+ public:
+  explicit IdentityReader(std::string home) : home_(std::move(home)) {}
+
+  // A later value replaces an earlier one, as in git.
+  void Read(const std::string& path) {
+    if (++files_ > kMaxFiles) return;
+    const Result<std::string> content = ReadFileAt(AT_FDCWD, path, kMaxFile);
+    if (!content.ok()) return;
+    std::string section;
+    const std::string joined = absl::StrReplaceAll(*content, {{"\\\\", "\\\\"}, {"\\\n", ""}});
+    for (absl::string_view line : absl::StrSplit(joined, '\n')) {
+      line = absl::StripAsciiWhitespace(line);
+      if (const size_t end = line.find(']'); end != line.npos && line.front() == '[') {
+        section = Keyword(line.substr(1, end - 1));
+        line.remove_prefix(end + 1);
+      }
+      const size_t equals = line.find('=');
+      if (equals == line.npos) continue;
+      Set(path, section, Keyword(line.substr(0, equals)), ParseValue(line.substr(equals + 1)));
+    }
+  }
+
+  const std::map<std::string, std::string>& identity() const { return identity_; }
+
+ private:
+  void Set(const std::string& file, const std::string& section, const std::string& key,
+           const std::string& value) {
+    if (section == "user" && (key == "name" || key == "email")) identity_[key] = value;
+    if (section != "include" || key != "path") return;
+    if (value.starts_with("~/")) return Read(home_ + value.substr(1));
+    Read(value.starts_with('/') ? value : Join(Parent(file), value));
+  }
+
+  std::string home_;
+  int files_ = 0;
+  std::map<std::string, std::string> identity_;
+};
+
+}  // namespace
+
+std::string GitIdentityFile(const Caller& caller) {
+  const std::optional<std::string> home = HomeOf(caller);
+  if (!home) return "";
+  const std::string xdg = ValueOf(caller.environment, "XDG_CONFIG_HOME");
+  IdentityReader reader(*home);
+  reader.Read(Join(xdg.starts_with('/') ? xdg : Join(*home, ".config"), "git/config"));
+  reader.Read(Join(*home, ".gitconfig"));
+
+  std::string file = reader.identity().empty() ? "" : "[user]\n";
+  for (const auto& [key, value] : reader.identity()) {
+    file += Cat("\t", key, " = \"", absl::StrReplaceAll(value, {{"\\", "\\\\"}, {"\"", "\\\""}}),
+                "\"\n");
+  }
+  return file;
+}
+
+}  // namespace picket::sandbox

@@ -1,0 +1,98 @@
+#include "sandbox/grants.h"
+
+#include <sys/stat.h>
+
+#include <set>
+
+#include "base/status.h"
+#include "base/strings.h"
+#include "sandbox/paths.h"
+#include "sandbox/store.h"
+
+namespace picket::sandbox {
+namespace {
+
+enum class Kind { kFolder, kFolderOrFile };
+
+absl::StatusOr<std::string> ResolveHost(const std::string& path, Kind kind, std::string_view role,
+                                        const std::string& state_directory) {
+  const std::string what = Cat("cannot use '", path, "' as ", role);
+  std::string host = TRY_STATUS(Explain(RealPath(path), what));
+  struct stat info {};
+  TRY_STATUS(Explain(Succeeded(stat(host.c_str(), &info)), what));
+  const char* problem = nullptr;
+  if (kind == Kind::kFolder && !S_ISDIR(info.st_mode)) {
+    problem = "it is not a folder";
+  } else if (!S_ISDIR(info.st_mode) && !S_ISREG(info.st_mode)) {
+    problem = "it is neither a folder nor a regular file";
+  } else if (IsWithin(host, "/proc") || IsWithin(host, "/sys") || host == "/dev") {
+    problem = "the host's /proc, /sys and /dev are never shown";
+  } else if (host == state_directory || IsWithin(host, Store::SandboxesPath(state_directory))) {
+    problem = "it holds Picket's own state";
+  } else {
+    return host;
+  }
+  return absl::InvalidArgumentError(Cat(what, ": ", problem));
+}
+
+absl::StatusOr<Grant> Place(const Share& share, const std::string& host) {
+  if (!share.guest.empty() && !share.guest.starts_with('/')) {
+    return absl::InvalidArgumentError(Cat("the guest path '", share.guest, "' is not absolute"));
+  }
+  Grant grant{.host = host, .guest = share.guest.empty() ? host : Normalize(share.guest)};
+  if (grant.guest == "/" || grant.guest == "/dev" || IsWithin(grant.guest, "/proc") ||
+      IsWithin(grant.guest, "/sys")) {
+    return absl::InvalidArgumentError(
+        Cat("cannot show ", host, " at ", grant.guest, ", which is the sandbox's own"));
+  }
+  if (share.guest.empty() && share.host.starts_with('/')) {
+    const std::string given = Normalize(share.host);
+    const Result<std::string> real = RealPath(given);
+    if (given != host && real.ok() && *real == host) grant.alias = given;
+  }
+  return grant;
+}
+
+absl::Status CheckDistinct(const Grants& grants) {
+  std::set<std::string> taken = {grants.workspace.guest};
+  for (const Grant& share : grants.shares) {
+    if (taken.insert(share.guest).second) continue;
+    const bool workspace = share.guest == grants.workspace.guest;
+    return absl::InvalidArgumentError(
+        Cat(share.guest, workspace ? " is already the workspace, whose mode says how it is shown"
+                                   : " would be shown twice"));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Grants> ResolveGrants(const Config& config, const std::string& state_directory) {
+  Grants grants;
+  const std::string workspace = TRY_STATUS(
+      ResolveHost(config.workspace.host, Kind::kFolder, "the workspace", state_directory));
+  if (workspace == "/") {
+    return absl::InvalidArgumentError(
+        "the workspace cannot be /, which would show every file; choose a project's folder");
+  }
+  grants.workspace = TRY_STATUS(Place(config.workspace, workspace));
+  grants.workspace.read_only = config.mode == Mode::kReadOnly;
+
+  for (const bool read_only : {true, false}) {
+    for (const Share& share : read_only ? config.read_only : config.writable) {
+      const std::string host = TRY_STATUS(
+          ResolveHost(share.host, Kind::kFolderOrFile, "a shared path", state_directory));
+      grants.shares.push_back(TRY_STATUS(Place(share, host)));
+      grants.shares.back().read_only = read_only;
+    }
+  }
+  TRY_STATUS(CheckDistinct(grants));
+
+  if (config.rootfs) {
+    grants.rootfs = TRY_STATUS(
+        ResolveHost(*config.rootfs, Kind::kFolder, "the root file system", state_directory));
+  }
+  return grants;
+}
+
+}  // namespace picket::sandbox

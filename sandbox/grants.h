@@ -1,0 +1,28 @@
+// The host paths that a Config names, resolved and checked.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "sandbox/config.h"
+
+namespace picket::sandbox {
+
+struct Grant {
+  std::string host;   // Absolute, without symlinks.
+  std::string guest;  // Absolute and normalised.
+  std::string alias;  // The path as it was given, if symlinks make that another than `guest`.
+  bool read_only = false;
+};
+
+// No two have the same guest path, none is at "/", and none is a part of Picket's state.
+struct Grants {
+  Grant workspace;
+  std::vector<Grant> shares;
+  std::string rootfs;  // Empty if there is none.
+};
+
+absl::StatusOr<Grants> ResolveGrants(const Config& config, const std::string& state_directory);
+
+}  // namespace picket::sandbox

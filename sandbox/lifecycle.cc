@@ -1,0 +1,87 @@
+#include "sandbox/lifecycle.h"
+
+#include <ctime>
+
+#include "base/status.h"
+#include "base/strings.h"
+#include "fs/changes/changes.h"
+
+namespace picket::sandbox {
+namespace {
+
+// A layer records changes to one tree, and means nothing over another.
+absl::Status CheckSameTrees(const StoredSandbox& sandbox, const Metadata& wanted) {
+  const Metadata& stored = sandbox.metadata();
+  std::string was;
+  if (stored.workspace != wanted.workspace) {
+    was = Cat("the workspace ", stored.workspace, ", not ", wanted.workspace);
+  } else if (stored.rootfs != wanted.rootfs) {
+    was = stored.rootfs.empty() ? "the host's programs, not another root file system"
+                                : Cat("the root file system ", stored.rootfs);
+  } else {
+    return absl::OkStatus();
+  }
+  return absl::FailedPreconditionError(Cat("sandbox ", sandbox.name(), " was made with ", was,
+                                           "; use the same again, choose another name, or remove "
+                                           "it with `picket rm ",
+                                           sandbox.name(), "`"));
+}
+
+// Writing to the workspace itself would pass the layer by, and leave it out of date.
+absl::Status RetireWorkspaceLayer(StoredSandbox& sandbox) {
+  if (TRY_STATUS(CountChanges(sandbox)) == 0) return sandbox.EmptyLayer(LayerKind::kWorkspace);
+  return absl::FailedPreconditionError(
+      Cat("sandbox ", sandbox.name(), " has unapplied changes, which workspace-write mode would ",
+          "hide; first `picket apply ", sandbox.name(), "` or `picket rm ", sandbox.name(), "`"));
+}
+
+}  // namespace
+
+absl::StatusOr<size_t> CountChanges(const StoredSandbox& sandbox) {
+  OwnedFd layer = TRY_STATUS(sandbox.OpenLayer(LayerKind::kWorkspace));
+  // An empty layer has no changes even if the workspace has gone.
+  const std::string what = sandbox.LayerPath(LayerKind::kWorkspace);
+  if (TRY_STATUS(Explain(ListDirectory(layer.get()), what)).empty()) return 0;
+  return fs::changes::CountChanges(std::move(layer), sandbox.metadata().workspace);
+}
+
+absl::StatusOr<StoredSandbox> OpenForRun(const Store& store, const Config& config,
+                                         const Grants& grants) {
+  const Metadata wanted{.workspace = grants.workspace.host,
+                        .rootfs = grants.rootfs,
+                        .command = config.command,
+                        .created = time(nullptr)};
+  if (!config.name) return store.CreateUnnamed(wanted);
+  StoredSandbox sandbox = TRY_STATUS(store.FindOrCreate(*config.name, wanted));
+  TRY_STATUS(CheckSameTrees(sandbox, wanted));
+  if (config.mode == Mode::kWorkspaceWrite) TRY_STATUS(RetireWorkspaceLayer(sandbox));
+  return sandbox;
+}
+
+absl::StatusOr<size_t> Settle(const Store& store, StoredSandbox sandbox) {
+  const absl::StatusOr<size_t> changes = CountChanges(sandbox);
+  if (changes.ok() && *changes == 0 && store.IsProvisional(sandbox.name())) {
+    TRY_STATUS(std::move(sandbox).Remove());
+    return 0;
+  }
+  TRY_STATUS(sandbox.Keep());
+  if (changes.ok()) return *changes;
+  return absl::Status(changes.status().code(),
+                      Cat("sandbox ", sandbox.name(), " is kept, but its changes cannot be read: ",
+                          changes.status().message()));
+}
+
+std::vector<std::string> SettleAbandoned(const Store& store) {
+  std::vector<std::string> kept;
+  // Whatever fails here stays as it is, where `picket ls` shows it.
+  for (const std::string& name : store.Names().value_or(std::vector<std::string>())) {
+    if (!store.IsProvisional(name) || store.IsBusy(name)) continue;
+    absl::StatusOr<StoredSandbox> sandbox = store.Find(name, Lock::kExclusive);
+    if (absl::IsDataLoss(sandbox.status())) store.RemoveIfUnfinished(name).IgnoreError();
+    if (!sandbox.ok() || !store.IsProvisional(name)) continue;
+    if (Settle(store, *std::move(sandbox)).value_or(1) > 0) kept.push_back(name);
+  }
+  return kept;
+}
+
+}  // namespace picket::sandbox

@@ -1,0 +1,131 @@
+#include "sandbox/pump.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+
+namespace picket::sandbox {
+namespace {
+
+constexpr int kWakeSignal = SIGURG;
+constexpr size_t kBufferSize = size_t{64} * 1024;  // What a pipe holds.
+constexpr size_t kStackSize = 4 * kBufferSize;
+constexpr int kRecheckMilliseconds = 50;
+
+// Without SA_RESTART, so that it ends whichever call the thread is in.
+void InstallWakeHandler() {
+  struct sigaction action {};
+  action.sa_handler = [](int) {};
+  sigaction(kWakeSignal, &action, nullptr);
+}
+
+// With all other signals blocked, SIGPIPE, SIGXFSZ and SIGTTIN become errors of the call.
+Result<pthread_t> StartThread(void* (*main)(void*), void* argument) {
+  sigset_t mask;
+  sigfillset(&mask);
+  sigdelset(&mask, kWakeSignal);
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, kStackSize);
+  pthread_t thread{};
+  int error = pthread_attr_setsigmask_np(&attributes, &mask);
+  if (error == 0) error = pthread_create(&thread, &attributes, main, argument);
+  pthread_attr_destroy(&attributes);
+  if (error != 0) return Errno{error};
+  return thread;
+}
+
+bool ShouldRetry() { return errno == EINTR || errno == EAGAIN; }
+
+}  // namespace
+
+int PollOne(int fd, short events, int milliseconds) {
+  pollfd entry{.fd = fd, .events = events};
+  return poll(&entry, 1, milliseconds) > 0 ? entry.revents : 0;
+}
+
+Result<std::unique_ptr<Pump>> Pump::Start(Options options) {
+  InstallWakeHandler();
+  OwnedFd done = TRY(Own(eventfd(0, EFD_CLOEXEC)));
+  std::unique_ptr<Pump> pump(new Pump(std::move(options), std::move(done)));
+  pump->thread_ = TRY(StartThread(&Pump::Main, pump.get()));
+  return pump;
+}
+
+bool Pump::done() const { return PollOne(done_.get(), POLLIN, 0) != 0; }
+
+const Pump::Summary& Pump::Stop() {
+  if (!thread_) return summary_;
+  stopping_ = true;
+  // Again and again: one signal can arrive between the thread's last look and its next call.
+  for (int wait = 0; PollOne(done_.get(), POLLIN, wait) == 0; wait = 1) {
+    pthread_kill(*thread_, kWakeSignal);
+  }
+  pthread_join(*thread_, nullptr);
+  thread_.reset();
+  return summary_;
+}
+
+void* Pump::Main(void* self) {
+  Pump& pump = *static_cast<Pump*>(self);
+  pump.Copy();
+  pump.busy_ = false;
+  pump.options_.from = OwnedFd();
+  pump.options_.to = OwnedFd();
+  eventfd_write(pump.done_.get(), 1);
+  return nullptr;
+}
+
+void Pump::Copy() {
+  std::array<char, kBufferSize> buffer;
+  while (const std::optional<int> events = AwaitInput()) {
+    busy_ = true;
+    const ssize_t size = read(options_.from.get(), buffer.data(), buffer.size());
+    if (size < 0 && ShouldRetry()) continue;
+    // A terminal refuses a reader that was sent to the background while it waited.
+    if (size < 0 && errno == EIO && options_.may_read && !options_.may_read()) continue;
+    if (size < 0) summary_.read_error = LastErrno();
+    const std::string_view piece(buffer.data(), size < 0 ? 0 : size);
+    summary_.read += piece.size();
+    if (!(options_.filter ? Write(options_.filter(piece)) : Write(piece))) return;
+    const bool may_resume = options_.until_hangup && size == 0 && (*events & POLLHUP) == 0;
+    if (piece.empty() && !may_resume) return;
+  }
+}
+
+std::optional<int> Pump::AwaitInput() {
+  busy_ = false;
+  while (!stopping_) {
+    // Watching `to` lets the writer learn at its next write, not the one after, that nobody reads.
+    std::array<pollfd, 2> watched = {{{options_.from.get(), POLLIN}, {options_.to.get(), 0}}};
+    if (poll(watched.data(), watched.size(), -1) <= 0) continue;
+    if (watched[1].revents != 0) {
+      summary_.write_error = Errno{EPIPE};
+      break;
+    }
+    if (!options_.may_read || options_.may_read()) return watched[0].revents;
+    poll(nullptr, 0, kRecheckMilliseconds);
+  }
+  return std::nullopt;
+}
+
+bool Pump::Write(std::string_view bytes) {
+  while (!bytes.empty() && !stopping_) {
+    const ssize_t size = write(options_.to.get(), bytes.data(), bytes.size());
+    if (size >= 0) {
+      bytes.remove_prefix(size);
+      summary_.written += size;
+    } else if (errno == EAGAIN) {
+      PollOne(options_.to.get(), POLLOUT, -1);  // Someone else made it non-blocking.
+    } else if (errno != EINTR) {
+      summary_.write_error = LastErrno();
+      break;
+    }
+  }
+  return bytes.empty();
+}
+
+}  // namespace picket::sandbox

@@ -1,0 +1,299 @@
+// The supervising thread blocks only in poll. Whatever can stall (a reader, a writer, the sentry)
+// is behind a Pump or a non-blocking call, so nothing keeps it from the timeout or a signal.
+#include "sandbox/supervisor.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <climits>
+#include <csignal>
+#include <vector>
+
+#include "base/message.h"
+#include "base/status.h"
+#include "base/strings.h"
+#include "sandbox/launch.h"
+#include "sandbox/relay.h"
+#include "sandbox/report.h"
+#include "sandbox/signals.h"
+#include "wire/launch.h"
+
+namespace picket::sandbox {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Time = Clock::time_point;
+using namespace std::chrono_literals;
+
+constexpr Time kNever = Time::max();
+// For a sentry that has been told to end, or has said that it will.
+constexpr auto kEndGrace = 1s;
+// For readers to take the last output of a run that was cut short.
+constexpr auto kDrainGrace = 1s;
+// A command that ends this soon after a signal is taken to have ended because of it.
+constexpr auto kSignalMemory = 10s;
+constexpr auto kForegroundCheck = 100ms;
+
+void PollUntil(std::vector<pollfd>& watched, Time until) {
+  const int64_t left = std::chrono::ceil<std::chrono::milliseconds>(until - Clock::now()).count();
+  poll(watched.data(), watched.size(), static_cast<int>(std::clamp<int64_t>(left, 0, INT_MAX)));
+}
+
+bool IsJobControl(int number) {
+  return number == SIGTSTP || number == SIGCONT || number == SIGWINCH;
+}
+
+bool AsksToEnd(int number) {
+  return number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
+}
+
+class Supervisor {
+ public:
+  Supervisor(Sentry sentry, Relay& relay, Signals& signals, Time deadline)
+      : sentry_(std::move(sentry)), relay_(relay), signals_(signals), deadline_(deadline) {}
+
+  Outcome Run() {
+    while (!Step()) CheckClock();
+    // Its last words may still be queued. Nobody is left to add to them.
+    while (ReadReport()) {
+    }
+    // A descriptor in flight on the socket could hold one of the guest's pipes open.
+    sentry_.control = OwnedFd();
+    const Result<int> status = sentry_.process.Reap();
+    relay_.StopInput();
+
+    Outcome outcome = outcome_ ? *std::move(outcome_) : DiedSilently(status);
+    if (timed_out_) outcome.kind = Outcome::Kind::kTimedOut;
+    outcome.hurried = timed_out_ || EndedBySignal(outcome);
+    Drain(outcome);
+    return outcome;
+  }
+
+ private:
+  // Waits for something to happen, and deals with it. True once the sentry is gone.
+  bool Step() {
+    Terminal* terminal = relay_.terminal();
+    Pump* screen = terminal != nullptr && !screen_ended_ ? terminal->output() : nullptr;
+    const bool in_background = terminal != nullptr && terminal->WantsForeground();
+    std::vector<pollfd> watched = {{sentry_.control.get(), POLLIN},
+                                   {signals_.fd(), POLLIN},
+                                   {screen != nullptr ? screen->done_fd() : -1, POLLIN},
+                                   {sentry_.process.exit_fd(), POLLIN}};
+    PollUntil(watched, std::min({timed_out_ || outcome_ ? kNever : deadline_, kill_at_,
+                                 in_background ? Clock::now() + kForegroundCheck : kNever}));
+
+    if (watched[0].revents != 0) ReadReport();
+    if (const auto signal = watched[1].revents != 0 ? signals_.Next() : std::nullopt) {
+      OnSignal(*signal);
+    }
+    if (watched[2].revents != 0) {
+      screen_ended_ = true;
+      // The caller's terminal has hung up, so the guest's does too.
+      if (screen->Stop().write_error) terminal->Detach();
+    }
+    if (in_background) terminal->Resume();
+    return watched[3].revents != 0;
+  }
+
+  void CheckClock() {
+    const Time now = Clock::now();
+    if (now >= deadline_ && !timed_out_ && !outcome_) {
+      timed_out_ = true;
+      wire::Command command;
+      command.set_stop(true);
+      Send(command);
+      ExpectEnd();
+    }
+    if (now >= kill_at_) {
+      sentry_.process.Kill();
+      kill_at_ = kNever;
+    }
+  }
+
+  // False if there is no report to be had now.
+  bool ReadReport() {
+    if (!sentry_.control.valid()) return false;
+    Result<Message> message =
+        ReceiveMessage(sentry_.control.get(), wire::kMaxControlMessage, MSG_DONTWAIT);
+    if (message.Is(EAGAIN)) return false;
+    // It ended with a command unread. The kernel says so once, ahead of any reports still queued.
+    if (message.Is(ECONNRESET)) return true;
+    wire::Report report;
+    if (message.Is(EPIPE)) {
+      sentry_.control = OwnedFd();
+      ExpectEnd();
+    } else if (message.ok() && report.ParseFromString(message->bytes)) {
+      OnReport(report, std::move(message->fd));
+    } else {
+      Abort({.message = "the sentry sent a malformed report"});
+    }
+    return true;
+  }
+
+  void OnReport(const wire::Report& report, OwnedFd fd) {
+    if (outcome_) return;
+    if (report.has_ready() && !started_) return OnReady(std::move(fd));
+    if (report.has_stopped() && started_) return OnStopped();
+    if (report.has_failed()) return Conclude(OutcomeOf(report.failed()));
+    if (report.has_exited() && (started_ || timed_out_))
+      return Conclude(OutcomeOf(report.exited()));
+    Abort({.message = "the sentry sent a report out of turn"});
+  }
+
+  void OnReady(OwnedFd master) {
+    if (timed_out_) return;
+    const absl::Status relaying = relay_.StartInput(std::move(master));
+    if (!relaying.ok()) return Abort({.message = std::string(relaying.message())});
+    started_ = true;
+    wire::Command command;
+    command.set_start(true);
+    Send(command);
+  }
+
+  // We stop with the command only where a person is there to continue us. Otherwise any guest
+  // could hang the script that started it.
+  void OnStopped() {
+    command_stopped_ = true;
+    Terminal* terminal = relay_.terminal();
+    const bool interactive = terminal != nullptr && terminal->interactive();
+    if (timed_out_ || !(std::exchange(stop_requested_, false) || interactive)) return;
+    if (terminal != nullptr) terminal->Suspend();
+    signals_.StopSelf();
+    Continue();
+  }
+
+  void Continue() {
+    stop_requested_ = command_stopped_ = false;
+    if (relay_.terminal() != nullptr) relay_.terminal()->Resume();
+    if (Clock::now() < deadline_) Forward(SIGCONT, /*whole_group=*/true);
+  }
+
+  void OnSignal(Signals::Signal signal) {
+    if (signal.number == SIGCONT) return Continue();
+    if (signal.number == SIGWINCH) {
+      if (relay_.terminal() != nullptr) relay_.terminal()->CopyWindowSize();
+    } else if (signal.number == SIGTSTP) {
+      if (!started_) return signals_.StopSelf();
+      stop_requested_ = true;
+      Forward(SIGTSTP, /*whole_group=*/true);
+    } else {
+      last_signal_ = signal.number;
+      last_signal_time_ = Clock::now();
+      if (!started_) return Abort({.kind = Outcome::Kind::kSignaled, .code = signal.number});
+      Forward(signal.number, signal.from_terminal);
+      // A stopped command would not act on it.
+      if (command_stopped_ && AsksToEnd(signal.number)) Continue();
+    }
+  }
+
+  void Forward(int number, bool whole_group) {
+    if (!started_) return;
+    wire::Command command;
+    command.mutable_signal()->set_number(number);
+    command.mutable_signal()->set_whole_group(whole_group);
+    Send(command);
+  }
+
+  void Send(const wire::Command& command) {
+    const Result<> sent =
+        SendMessage(sentry_.control.get(), command.SerializeAsString(), -1, MSG_DONTWAIT);
+    // Any other failure means that it is ending, which we hear of anyway.
+    if (sent.Is(EAGAIN)) Abort({.message = "the sentry has stopped reading its commands"});
+  }
+
+  void ExpectEnd() { kill_at_ = std::min(kill_at_, Clock::now() + kEndGrace); }
+
+  void Conclude(Outcome outcome) {
+    if (!outcome_) outcome_ = std::move(outcome);
+    ExpectEnd();
+  }
+
+  void Abort(Outcome outcome) {
+    Conclude(std::move(outcome));
+    sentry_.process.Kill();
+    sentry_.control = OwnedFd();
+  }
+
+  static Outcome DiedSilently(const Result<int>& status) {
+    const std::string cause = status.ok() ? DescribeWaitStatus(*status) : "ended";
+    return {.message = Cat("the sentry ", cause, " before the command had finished")};
+  }
+
+  bool EndedBySignal(const Outcome& outcome) const {
+    if (outcome.kind == Outcome::Kind::kSignaled && outcome.code == last_signal_) return true;
+    return AsksToEnd(last_signal_) && Clock::now() - last_signal_time_ < kSignalMemory;
+  }
+
+  // Waits for readers to take the output that is left. If the timeout or a signal comes first,
+  // output is lost, so that becomes the outcome.
+  void Drain(Outcome& outcome) {
+    const Time grace = Clock::now() + kDrainGrace;
+    const Time until = outcome.hurried ? grace : std::max(deadline_, grace);
+    for (std::vector<int> pending; !(pending = relay_.PendingOutputs()).empty();) {
+      if (Clock::now() >= until) {
+        if (!outcome.hurried) outcome = {.kind = Outcome::Kind::kTimedOut, .hurried = true};
+        return;
+      }
+      std::vector<pollfd> watched = {{signals_.fd(), POLLIN}, {pending.front(), POLLIN}};
+      PollUntil(watched, until);
+      const auto signal = watched[0].revents != 0 ? signals_.Next() : std::nullopt;
+      if (!signal || outcome.hurried) continue;
+      if (signal->number == SIGTSTP) signals_.StopSelf();
+      if (IsJobControl(signal->number)) continue;
+      outcome = {.kind = Outcome::Kind::kSignaled, .code = signal->number, .hurried = true};
+      return Drain(outcome);
+    }
+  }
+
+  Sentry sentry_;
+  Relay& relay_;
+  Signals& signals_;
+  const Time deadline_;
+
+  bool started_ = false;
+  bool timed_out_ = false;
+  bool screen_ended_ = false;
+  bool command_stopped_ = false;
+  bool stop_requested_ = false;  // We passed on a SIGTSTP, and have not stopped for it yet.
+  int last_signal_ = 0;
+  Time last_signal_time_;
+  Time kill_at_ = kNever;
+  std::optional<Outcome> outcome_;  // The first word on it stands.
+};
+
+absl::StatusOr<Outcome> LaunchAndSupervise(wire::Spec spec, const Supervision& supervision) {
+  constexpr std::string_view kWhat = "cannot prepare the sandbox";
+  const std::unique_ptr<Signals> signals = TRY_STATUS(Explain(Signals::Capture(), kWhat));
+  Time deadline = kNever;
+  if (supervision.timeout) {
+    deadline = Clock::now() + *supervision.timeout;
+    // Else a guest could outlast the timeout by stopping its first process, and us with it.
+    TRY_STATUS(Explain(signals->ContinueAfter(*supervision.timeout), kWhat));
+  }
+
+  Relay relay(supervision.streams, supervision.trace);
+  SentryPipes pipes = TRY_STATUS(Explain(relay.Connect(spec), kWhat));
+  Sentry sentry = TRY_STATUS(Launch(supervision.sentry_program, std::move(spec), std::move(pipes)));
+  TRY_STATUS(Explain(relay.StartOutput(), kWhat));
+  Outcome outcome = Supervisor(std::move(sentry), relay, *signals, deadline).Run();
+
+  // The guest's write to its pipe succeeded, so its own status does not tell of the loss.
+  const absl::Status relayed = relay.Finish();
+  if (!relayed.ok() &&
+      (outcome.kind == Outcome::Kind::kExited || outcome.kind == Outcome::Kind::kSignaled)) {
+    outcome.kind = Outcome::Kind::kFailed;
+    outcome.message = std::string(relayed.message());
+  }
+  return outcome;
+}
+
+}  // namespace
+
+Outcome Supervise(wire::Spec spec, const Supervision& supervision) {
+  absl::StatusOr<Outcome> outcome = LaunchAndSupervise(std::move(spec), supervision);
+  if (!outcome.ok()) return {.message = std::string(outcome.status().message())};
+  return *std::move(outcome);
+}
+
+}  // namespace picket::sandbox

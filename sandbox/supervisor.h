@@ -1,0 +1,27 @@
+// Runs a sentry from its launch to its end, attached to the caller's streams and signals.
+#pragma once
+
+#include <unistd.h>
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+#include "sandbox/outcome.h"
+#include "sandbox/terminal.h"
+#include "wire/control.pb.h"
+
+namespace picket::sandbox {
+
+struct Supervision {
+  std::string sentry_program;
+  StandardStreams streams = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
+  std::optional<int> trace;  // Borrowed.
+  std::optional<std::chrono::nanoseconds> timeout;
+};
+
+// When this returns, however it went, no process of the sandbox is left and the caller's terminal
+// is as it was. It takes over this process's signals (signals.h), so only one may run at a time.
+Outcome Supervise(wire::Spec spec, const Supervision& supervision);
+
+}  // namespace picket::sandbox
