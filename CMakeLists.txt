@@ -21,5 +21,6 @@ add_subdirectory(cli)
 
 if(PICKET_TESTS)
   enable_testing()
+  add_subdirectory(bench)
   add_subdirectory(tests)
 endif()

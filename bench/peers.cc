@@ -1,0 +1,23 @@
+#include "bench/peers.h"
+
+#include <array>
+
+namespace picket::bench {
+namespace {
+
+Words Picket(const Setting& setting, const char* option, const char* value) {
+  return {setting.programs + "/picket", "run", "--mode", setting.mode, option, value, "--"};
+}
+
+constexpr auto kPeers = std::to_array<Peer>({
+    {"native", [](const Setting&) { return Words(); }},
+    {"notify", [](const Setting& setting) { return Picket(setting, "--platform", "notify"); }},
+    {"ptrace", [](const Setting& setting) { return Picket(setting, "--platform", "ptrace"); }},
+    {"trap-all", [](const Setting& setting) { return Picket(setting, "--trap", "all"); }},
+});
+
+}  // namespace
+
+std::span<const Peer> Peers() { return kPeers; }
+
+}  // namespace picket::bench
