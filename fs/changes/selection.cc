@@ -1,0 +1,103 @@
+#include "fs/changes/selection.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "absl/strings/match.h"
+#include "base/strings.h"
+#include "policy/protected_paths.h"
+
+namespace picket::fs::changes {
+namespace {
+
+using policy::Protection;
+
+bool IsGitName(std::string_view name) { return absl::EqualsIgnoreCase(Absl(name), ".git"); }
+
+// A nested repository runs its hooks on the host just as the outer one does.
+Protection ProtectionAtAnyDepth(std::string_view path) {
+  Protection strongest = policy::ProtectionOf(path);
+  for (std::string_view prefix = path; !prefix.empty(); prefix = ParentOf(prefix)) {
+    if (!IsGitName(NameOf(prefix))) continue;
+    const std::string_view from_git = path.substr(prefix.size() - NameOf(prefix).size());
+    strongest = std::max(strongest, policy::ProtectionOf(from_git));
+  }
+  return strongest;
+}
+
+bool IsProtected(const Change& change) {
+  const Protection protection = ProtectionAtAnyDepth(change.path);
+  if (protection != Protection::kAncestor) return protection == Protection::kProtected;
+  return (change.before && !S_ISDIR(change.old_mode())) ||
+         (change.after && !S_ISDIR(change.new_mode()));
+}
+
+// Naming `.git/hooks` releases each hook; naming `.git` or the workspace releases none.
+bool IsReleased(const Change& change, std::span<const std::string> named) {
+  return std::ranges::any_of(named, [&](const std::string& name) {
+    return name == change.path ||
+           (IsWithin(change.path, name) && ProtectionAtAnyDepth(name) == Protection::kProtected);
+  });
+}
+
+bool MakesDirectory(const Change& change) {
+  return S_ISDIR(change.new_mode()) && !S_ISDIR(change.old_mode());
+}
+
+// The second kind is a directory that an interrupted `apply` left writable.
+bool IsNeededByContent(const Change& change) {
+  return MakesDirectory(change) ||
+         (S_ISDIR(change.new_mode()) &&
+          CarriedMode(change.old_mode()) == (CarriedMode(change.new_mode()) | S_IRWXU));
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> NormalizePath(std::string_view argument, std::string_view workspace) {
+  const std::filesystem::path root(workspace);
+  std::string path = (root / argument).lexically_normal().lexically_relative(root);
+  if (path.ends_with('/')) path.pop_back();
+  if (argument.empty() || IsWithin(path, "..")) {
+    return absl::InvalidArgumentError(Cat("'", argument, "' is not in the workspace ", workspace));
+  }
+  return path == "." ? "" : path;
+}
+
+bool IsNamed(std::string_view path, std::span<const std::string> named) {
+  return named.empty() ||
+         std::ranges::any_of(named, [&](const std::string& name) { return IsWithin(path, name); });
+}
+
+bool IsInGitDirectory(std::string_view path) {
+  for (; !path.empty(); path = ParentOf(path)) {
+    if (IsGitName(NameOf(path))) return true;
+  }
+  return false;
+}
+
+std::vector<Choice> ChooseForApply(std::span<const Change> changes,
+                                   std::span<const std::string> named) {
+  std::vector<Choice> choices(changes.size(), Choice::kSkip);
+  const auto beneath = [&](size_t i) {
+    return std::span(choices).subspan(i + 1, changes[i].descendants);
+  };
+  for (size_t i = changes.size(); i-- > 0;) {
+    const Change& change = changes[i];
+    const auto any_beneath = [&](Choice choice) {
+      return std::ranges::find(beneath(i), choice) != beneath(i).end();
+    };
+    const bool needed = IsNeededByContent(change) && any_beneath(Choice::kApply);
+    if (!needed && !IsNamed(change.path, named)) continue;
+    // A protected directory may be made, where there was nothing, for content that was released.
+    const bool allowed = !IsProtected(change) || IsReleased(change, named) ||
+                         (needed && (!change.before || S_ISDIR(change.old_mode())));
+    const bool stays_filled = !S_ISDIR(change.new_mode()) && any_beneath(Choice::kHold);
+    choices[i] = allowed && !stays_filled ? Choice::kApply : Choice::kHold;
+    if (choices[i] == Choice::kHold && MakesDirectory(change)) {
+      std::ranges::replace(beneath(i), Choice::kApply, Choice::kHold);
+    }
+  }
+  return choices;
+}
+
+}  // namespace picket::fs::changes
