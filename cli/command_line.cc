@@ -171,6 +171,23 @@ void AddDoctor(CLI::App& parent, Command& chosen) {
   app.add_flag("--json", options.json, "Print JSON");
 }
 
+void AddDiff(CLI::App& parent, Command& chosen) {
+  auto [app, options] =
+      Add<DiffOptions>(parent, chosen, "diff", "Print a sandbox's changes as a patch");
+  app.add_option("NAME", options.name, "The sandbox")->required()->type_name("");
+  app.add_option("PATH", options.paths, "Only these, from the workspace")->type_name("");
+  CLI::Option* stat = app.add_flag("--stat", options.stat, "List the changed paths instead");
+  app.add_flag("--json", options.json, "List the changed paths as JSON")->excludes(stat);
+}
+
+void AddApply(CLI::App& parent, Command& chosen) {
+  auto [app, options] =
+      Add<ApplyOptions>(parent, chosen, "apply", "Write a sandbox's changes to its workspace");
+  app.add_option("NAME", options.name, "The sandbox")->required()->type_name("");
+  app.add_option("PATH", options.paths, "Only these, from the workspace")->type_name("");
+  app.add_flag("--force", options.force, "Overwrite files that the host changed meanwhile");
+}
+
 void AddRemove(CLI::App& parent, Command& chosen) {
   auto [app, options] =
       Add<RemoveOptions>(parent, chosen, "rm", "Remove sandboxes, with any unapplied changes");
@@ -217,6 +234,8 @@ absl::StatusOr<Command> ParseCommandLine(std::vector<std::string> arguments) {
   const std::vector<std::string> guest_command = TakeGuestCommand(arguments);
   AddRun(app, chosen, guest_command);
   AddList(app, chosen);
+  AddDiff(app, chosen);
+  AddApply(app, chosen);
   AddRemove(app, chosen);
   AddDoctor(app, chosen);
   app.footer(kFooter);  // Last, or the commands would inherit it.

@@ -10,6 +10,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "cli/apply.h"
+#include "cli/diff.h"
 #include "cli/doctor.h"
 #include "cli/list.h"
 #include "cli/remove.h"
@@ -23,7 +25,8 @@ struct ShowText {
 };
 absl::StatusOr<int> Execute(const ShowText& show);
 
-using Command = std::variant<ShowText, DoctorOptions, ListOptions, RemoveOptions, RunOptions>;
+using Command = std::variant<ShowText, ApplyOptions, DiffOptions, DoctorOptions, ListOptions,
+                             RemoveOptions, RunOptions>;
 
 // `arguments` are those after the program's name.
 absl::StatusOr<Command> ParseCommandLine(std::vector<std::string> arguments);

@@ -104,8 +104,7 @@ absl::Status Adopt(Workspace& workspace, const Borrowed& borrowed) {
                  .entries = {{parent->id, std::string(NameOf(borrowed.path)), record.id}}};
   const Stamp seen = record.origin ? record.origin->stamp : Stamp{};
   AddBase(layer, lower_path, seen, edit);
-  if (const JoinedFile* joined = layer.FindJoined(seen.id); joined && joined->lower_names > 1) {
-    // The last one is left to Release: were the count too low, a second apply would miss a link.
+  if (const JoinedFile* joined = layer.FindJoined(seen.id); joined && joined->lower_names > 0) {
     edit.joins.push_back({seen.id, {joined->lower_names - 1, joined->inode}});
   }
   return Commit(layer, edit);

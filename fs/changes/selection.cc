@@ -25,13 +25,6 @@ Protection ProtectionAtAnyDepth(std::string_view path) {
   return strongest;
 }
 
-bool IsProtected(const Change& change) {
-  const Protection protection = ProtectionAtAnyDepth(change.path);
-  if (protection != Protection::kAncestor) return protection == Protection::kProtected;
-  return (change.before && !S_ISDIR(change.old_mode())) ||
-         (change.after && !S_ISDIR(change.new_mode()));
-}
-
 // Naming `.git/hooks` releases each hook; naming `.git` or the workspace releases none.
 bool IsReleased(const Change& change, std::span<const std::string> named) {
   return std::ranges::any_of(named, [&](const std::string& name) {
@@ -73,6 +66,13 @@ bool IsInGitDirectory(std::string_view path) {
     if (IsGitName(NameOf(path))) return true;
   }
   return false;
+}
+
+bool IsProtected(const Change& change) {
+  const Protection protection = ProtectionAtAnyDepth(change.path);
+  if (protection != Protection::kAncestor) return protection == Protection::kProtected;
+  return (change.before && !S_ISDIR(change.old_mode())) ||
+         (change.after && !S_ISDIR(change.new_mode()));
 }
 
 std::vector<Choice> ChooseForApply(std::span<const Change> changes,

@@ -20,6 +20,10 @@ bool IsNamed(std::string_view path, std::span<const std::string> named);
 // Whether any component is `.git`, in any case.
 bool IsInGitDirectory(std::string_view path);
 
+// Whether the change could make the host run code: policy/protected_paths.h, with the rules for
+// `.git` extended to nested repositories.
+bool IsProtected(const Change& change);
+
 enum class Choice {
   kSkip,
   kApply,

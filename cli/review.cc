@@ -1,0 +1,47 @@
+#include "cli/review.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/status.h"
+#include "base/strings.h"
+#include "fs/changes/selection.h"
+
+namespace picket::cli {
+
+namespace changes = fs::changes;
+
+absl::StatusOr<Review> Review::Open(std::string_view name, std::span<const std::string> arguments,
+                                    fs::Layer::Access access) {
+  const sandbox::Store store = TRY_STATUS(sandbox::Store::Open());
+  const bool writes = access == fs::Layer::Access::kWrite;
+  sandbox::StoredSandbox stored =
+      TRY_STATUS(store.Find(name, writes ? sandbox::Lock::kExclusive : sandbox::Lock::kShared));
+  const std::string& folder = stored.metadata().workspace;
+  std::vector<std::string> paths;
+  for (const std::string& argument : arguments) {
+    paths.push_back(TRY_STATUS(changes::NormalizePath(argument, folder)));
+  }
+  changes::Workspace workspace = TRY_STATUS(
+      changes::Workspace::Open(TRY_STATUS(stored.OpenLayer(sandbox::LayerKind::kWorkspace)), access,
+                               folder, {store.path()}));
+  return Review{std::move(stored), std::move(workspace), std::move(paths)};
+}
+
+void Review::WarnOfUnmatchedPaths(std::span<const changes::Change> found) const {
+  for (const std::string& path : paths) {
+    const auto matches = [&](const changes::Change& change) {
+      return changes::IsWithin(change.path, path);
+    };
+    if (std::ranges::none_of(found, matches)) {
+      LogWarning(Cat("no change at ", changes::Shown(path), " in ", sandbox.metadata().workspace));
+    }
+  }
+}
+
+std::string_view ConflictName(changes::Conflict conflict) {
+  if (conflict == changes::Conflict::kCreated) return "created";
+  return conflict == changes::Conflict::kRemoved ? "removed" : "changed";
+}
+
+}  // namespace picket::cli
