@@ -89,8 +89,10 @@ absl::StatusOr<bool> ReadFileHeader(Reader& reader) {
   if (header.size() == kFileHeaderSize && header.starts_with(kMagic)) {
     const uint32_t version = NumberAt(header, kMagic.size());
     if (version == kVersion) return true;
-    return absl::FailedPreconditionError(Cat("the layer has format version ", version,
-                                             ", and this Picket reads only version ", kVersion));
+    if (version != 0) {
+      return absl::FailedPreconditionError(Cat("the layer has format version ", version,
+                                               ", and this Picket reads only version ", kVersion));
+    }
   }
   const std::string_view written =
       std::string_view(header).substr(0, header.find_last_not_of('\0') + 1);

@@ -250,8 +250,10 @@ void LayerTree::ReleaseEntry(InodeId directory, const std::string& name, InodeId
   memory_ -= EntryCost(name);
   if (inode == kWhiteout) return;
   auto& names = Get(inode)->names;
-  names.erase(std::ranges::find_if(
-      names, [&](const auto& entry) { return entry.first == directory && entry.second == name; }));
+  const auto released = std::ranges::find_if(
+      names, [&](const auto& entry) { return entry.first == directory && entry.second == name; });
+  std::swap(*released, names.back());
+  names.pop_back();
   // Or the room of names long gone would add up, uncounted.
   if (names.capacity() > 4 * names.size() + 4) names.shrink_to_fit();
   loose_.push_back(inode);

@@ -158,7 +158,7 @@ Result<> HostWriter::MakeTemporary(int parent, const Change& change, int content
   const Owner owner = change.before ? Owner{change.before->uid, change.before->gid}
                                     : Owner{around.st_uid, around.st_gid};
   const GuestFile& file = *change.after;
-  if (file.inode->names.size() > 1) {
+  if (file.inode != nullptr && file.inode->names.size() > 1) {
     const auto [link, first] = first_links_.try_emplace(file.inode->id, change.path, owner);
     const auto& [source, source_owner] = link->second;
     // Where the host cannot link, a copy will do.
