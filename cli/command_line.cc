@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 #include <memory>
+#include <utility>
 
 #include "base/status.h"
 #include "base/strings.h"
@@ -55,9 +56,9 @@ Subcommand<Options> Add(CLI::App& parent, Command& chosen, const char* name, con
   return {*app, *options};
 }
 
-// Adds an option with one value, which `take` checks and stores.
-CLI::Option* AddValue(CLI::App& app, const char* name, const char* value_name, const char* help,
-                      std::function<absl::Status(const std::string&)> take) {
+// Adds a repeatable option. `take` checks and stores each value.
+void AddValue(CLI::App& app, const char* name, const char* value_name, const char* help,
+              std::function<absl::Status(const std::string&)> take) {
   const auto take_all = [name, take = std::move(take)](const CLI::results_t& values) {
     for (const std::string& value : values) {
       const absl::Status taken = take(value);
@@ -65,17 +66,20 @@ CLI::Option* AddValue(CLI::App& app, const char* name, const char* value_name, c
     }
     return true;
   };
-  return app.add_option(name, take_all, help)->type_name(value_name);
+  app.add_option(name, take_all, help)->type_name(value_name)->take_all();
 }
 
-// The same, for a value that `parse` turns into `target`.
+// The same, for a single value that `parse` turns into `target`.
 template <typename Target, typename Parse>
 void AddParsed(CLI::App& app, const char* name, const char* value_name, const char* help,
                Target& target, Parse parse) {
-  AddValue(app, name, value_name, help, [&target, parse](const std::string& text) -> absl::Status {
-    target = TRY_STATUS(parse(text));
-    return absl::OkStatus();
-  });
+  AddValue(app, name, value_name, help,
+           [&target, parse, given = false](const std::string& text) mutable -> absl::Status {
+             if (std::exchange(given, true))
+               return absl::InvalidArgumentError("given more than once");
+             target = TRY_STATUS(parse(text));
+             return absl::OkStatus();
+           });
 }
 
 // The same, for one of a few words.
@@ -103,7 +107,7 @@ void AddShares(CLI::App& app, const char* name, const char* help,
   AddValue(app, name, "HOST[:GUEST]", help, [&shares](const std::string& text) -> absl::Status {
     shares.push_back(TRY_STATUS(ParseShare(text)));
     return absl::OkStatus();
-  })->take_all();
+  });
 }
 
 void AddFileOptions(CLI::App& app, sandbox::Config& config) {
@@ -131,8 +135,7 @@ void AddProcessOptions(CLI::App& app, RunOptions& options) {
   AddValue(app, "--env", "NAME[=VALUE]", "Set a variable, or pass on the host's; repeatable",
            [&guest = options.config.environment](const std::string& text) {
              return AddVariable(text, sandbox::CurrentEnvironment(), guest);
-           })
-      ->take_all();
+           });
   AddParsed(app, "--user", "UID[:GID]", "Who the command is inside (default: you)",
             options.config.user, ParseUser);
   AddParsed(app, "--timeout", "DURATION", "End the sandbox after this long, such as 30s or 5m",

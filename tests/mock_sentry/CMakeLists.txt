@@ -1,0 +1,5 @@
+add_executable(mock_sentry main.cc)
+target_link_libraries(mock_sentry PRIVATE picket_wire)
+target_compile_options(mock_sentry PRIVATE -O0 -U_FORTIFY_SOURCE)
+set_target_properties(mock_sentry PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_dependencies(unit_tests mock_sentry)
