@@ -93,8 +93,8 @@ Layer::~Layer() = default;
 
 absl::StatusOr<std::unique_ptr<Layer>> Layer::Open(OwnedFd directory, Access access,
                                                    const LayerLimits& limits) {
-  auto state =
-      std::make_unique<State>(LayerTree(limits), access == Access::kWrite, std::move(directory));
+  auto state = std::make_unique<State>(
+      State{LayerTree(limits), access == Access::kWrite, std::move(directory)});
   state->journal.emplace(state->directory.get());
   TRY_STATUS(state->Replay());
   TRY_STATUS(state->OpenDataDirectory());
@@ -103,7 +103,7 @@ absl::StatusOr<std::unique_ptr<Layer>> Layer::Open(OwnedFd directory, Access acc
 }
 
 std::unique_ptr<Layer> Layer::Transient(OwnedFd data_directory, const LayerLimits& limits) {
-  auto state = std::make_unique<State>(LayerTree(limits), true);
+  auto state = std::make_unique<State>(State{LayerTree(limits), true});
   state->data = std::move(data_directory);
   return std::unique_ptr<Layer>(new Layer(std::move(state)));
 }

@@ -52,7 +52,7 @@ class Reader {
     while (buffer_.size() - taken_ < size && unread_ > 0) {
       TRY_STATUS(Explain(Fill(), "cannot read the layer's journal"));
     }
-    const std::string_view bytes = std::string_view(buffer_).substr(taken_, size);
+    const std::string_view bytes = std::string_view{buffer_}.substr(taken_, size);
     taken_ += bytes.size();
     return bytes;
   }
@@ -95,7 +95,7 @@ absl::StatusOr<bool> ReadFileHeader(Reader& reader) {
     }
   }
   const std::string_view written =
-      std::string_view(header).substr(0, header.find_last_not_of('\0') + 1);
+      std::string_view{header}.substr(0, header.find_last_not_of('\0') + 1);
   if (kMagic.starts_with(written.substr(0, kMagic.size())) && TRY_STATUS(reader.OnlyZerosLeft())) {
     return false;
   }
@@ -171,7 +171,7 @@ Result<> Journal::Append(std::string_view payload) {
   if (size_ == 0) AppendNumber(bytes.append(kMagic), kVersion);
   AppendNumber(bytes, payload.size());
   AppendNumber(bytes, Checksum(payload));
-  AppendNumber(bytes, Checksum(std::string_view(bytes).substr(bytes.size() - 8)));
+  AppendNumber(bytes, Checksum(std::string_view{bytes}.substr(bytes.size() - 8)));
   bytes.append(payload);
   if (size_ + bytes.size() > kMaxSize) return Errno{ENOSPC};
 

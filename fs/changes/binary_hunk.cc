@@ -38,7 +38,7 @@ std::string TakeLines(std::string& bytes, bool last) {
   std::string text;
   size_t start = 0;
   for (; start + (last ? 1 : kBytesPerLine) <= bytes.size(); start += kBytesPerLine) {
-    AppendLine(std::string_view(bytes).substr(start, kBytesPerLine), text);
+    AppendLine(std::string_view{bytes}.substr(start, kBytesPerLine), text);
   }
   bytes.erase(0, start);
   return text;

@@ -183,7 +183,7 @@ absl::StatusOr<std::vector<std::string>> Walk::NamesIn(const Change& change) con
     for (const auto& [name, id] : guest->inode->entries) names.push_back(name);
   }
   std::ranges::sort(names, std::greater<>());
-  names.erase(std::ranges::unique(names).begin(), names.end());
+  names.erase(std::unique(names.begin(), names.end()), names.end());
   return names;
 }
 

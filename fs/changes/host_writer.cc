@@ -93,8 +93,9 @@ absl::Status HostWriter::Write(std::span<const Change> changes) {
 
 absl::Status HostWriter::SetFinalModes() const {
   absl::Status status;
-  for (auto next = final_modes_.rbegin(); next != final_modes_.rend(); ++next) {
-    const auto& [path, mode] = *next;
+  const std::map<std::string, mode_t, std::greater<>> deepest_first(final_modes_.begin(),
+                                                                    final_modes_.end());
+  for (const auto& [path, mode] : deepest_first) {
     status.Update(Explain(SetDirectoryMode(path, mode), Cat("cannot set the mode of ", Shown(path)))
                       .status());
   }

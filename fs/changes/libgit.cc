@@ -50,8 +50,8 @@ absl::StatusOr<Functions> Load() {
 }
 
 const absl::StatusOr<Functions>& Library() {
-  static const auto* const library = new absl::StatusOr<Functions>(Load());
-  return *library;
+  static const auto* const kLoaded = new absl::StatusOr<Functions>(Load());
+  return *kLoaded;
 }
 
 int OnHunk(const git_diff_delta* /*delta*/, const git_diff_hunk* hunk, void* text) {

@@ -56,6 +56,7 @@ void Project(const Scratch& folder) {
 
 std::vector<std::string> Paths(const std::vector<Change>& changes) {
   std::vector<std::string> paths;
+  paths.reserve(changes.size());
   for (const Change& change : changes) paths.push_back(change.path);
   return paths;
 }
@@ -370,7 +371,7 @@ TEST(ApplyTest, RandomWorkArrivesAsOnLinux) {
       const std::vector<std::string> changes = bed.Changes();
       ASSERT_THAT(changes, testing::Each(testing::Not(HasSubstr("!"))));
       if (changes.empty() || !(piecemeal ? step % 8 == 0 : step == 40)) continue;
-      const std::string chosen = changes[random() % changes.size()];
+      const std::string& chosen = changes[random() % changes.size()];
       bed.Apply({{chosen.substr(2)}});
       EXPECT_THAT(bed.Changes(), testing::Not(testing::Contains(chosen)));
     }

@@ -204,6 +204,7 @@ TEST_F(LayerTest, RefusesEditsThatBreakAnInvariantFromCallerAndJournalAlike) {
   for (size_t i = 0; i < bad.size(); ++i) EXPECT_TRUE(layer->Commit(bad[i]).Is(EINVAL)) << i;
 
   std::vector<std::string> records;
+  records.reserve(start.size() + 1);
   for (const LayerEdit& edit : start) records.push_back(EncodeEdit(edit));
   Forge(records);
   EXPECT_EQ(OpenError(), "");
