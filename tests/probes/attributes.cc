@@ -199,6 +199,20 @@ PROBE(attributes_extended) {
   });
 }
 
+PROBE(attributes_extended_survive_changes) {
+  InOldAndNewTree([] {
+    for (const char* path : {"script", "dir/sub"}) {
+      const Context context(path);
+      SHOW(Attribute(path, "user.old"));
+      SHOW((chmod(path, 0700), Attribute(path, "user.old")));
+      SHOW((setxattr(path, "user.new", "x", 1, 0), Attributes(path)));
+    }
+    Append("script", "more");
+    SHOW(Attributes("script"));
+    SHOW((removexattr("dir/sub", "user.old"), Attributes("dir/sub")));
+  });
+}
+
 PROBE(attributes_extended_errors) {
   MUST(chdir("seed"));
   MUST(mkfifo("fifo", 0600));

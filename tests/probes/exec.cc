@@ -202,7 +202,7 @@ PROBE(exec_from_threads) {
   InChild([] {
     for (int count = 0; count < 3; ++count) {
       StartThread([] {
-        while (true) access("seed/file", R_OK);
+        while (true) MUST(access("seed/file", R_OK));
       });
     }
     SHOW(Exec("program", "inherited"));

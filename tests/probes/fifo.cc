@@ -42,7 +42,7 @@ PROBE(fifo_rendezvous) {
       const std::string heard = flags == O_RDONLY ? Rest(fd) : Outcome(Put(fd, "hello"));
       const std::string status = Octal(fcntl(fd, F_GETFL));
       close(fd);
-      return heard + " " + status;
+      return Join({heard, status});
     };
     const Event opened;
     std::string early;

@@ -39,6 +39,14 @@ PROBE(first_write_keeps_identity) {
   SHOW(StatusOf("second").st_mtim.tv_nsec);
 }
 
+PROBE(first_write_keeps_the_other_bytes) {
+  std::string expected = Content("program");
+  const int fd = MUST(open("program", O_WRONLY));
+  SHOW(pwrite(fd, "patch", 5, kPageSize - 2));
+  SHOW(Content("program") == expected.replace(kPageSize - 2, 5, "patch"));
+  SHOW(Mode("program"));
+}
+
 // The other names are first looked up only after the change.
 PROBE(first_write_joins_hard_links) {
   Append("seed/linked", "more\n");

@@ -26,8 +26,8 @@ void TryFile(const char* path) {
   SHOW(utimensat(AT_FDCWD, path, times, 0));
   SHOW(getxattr(path, "user.absent", nullptr, 0));
   SHOW(setxattr(path, "user.a", "x", 1, 0));
-  static const int queue = MUST(inotify_init());
-  SHOW(inotify_add_watch(queue, path, IN_DELETE_SELF) < 0 ? Error() : "watched");
+  static const int kQueue = MUST(inotify_init());
+  SHOW(inotify_add_watch(kQueue, path, IN_DELETE_SELF) < 0 ? Error() : "watched");
 }
 
 void TryDirectory() {

@@ -133,7 +133,7 @@ PROBE(signals_stop_and_continue) {
       StartThread([&] {
         while (true) answer.Post(), question.Await();
       });
-      while (true) access("seed", F_OK);
+      while (true) MUST(access("seed", F_OK));
     });
     answer.Await();
     SHOW((killpg(job, signal), Wait(job, WUNTRACED)));

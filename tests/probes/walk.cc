@@ -37,8 +37,8 @@ long ChangeAndReturn(const char* path) {
 }
 
 long Watch(const char* path, uint32_t flags) {
-  static const int queue = MUST(inotify_init());
-  return inotify_add_watch(queue, path, IN_DELETE_SELF | flags) < 0 ? -1 : 0;
+  static const int kQueue = MUST(inotify_init());
+  return inotify_add_watch(kQueue, path, IN_DELETE_SELF | flags) < 0 ? -1 : 0;
 }
 
 long TypeFrom(long number, const char* path) {

@@ -165,8 +165,9 @@ void InOldAndNewTree(void (*body)()) {
 }
 
 void* Inaccessible() {
-  static void* const page = mmap(nullptr, kPageSize, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  return page;
+  static void* const kPage =
+      mmap(nullptr, kPageSize, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return kPage;
 }
 
 char* AtPageEnd(const std::string& bytes) {

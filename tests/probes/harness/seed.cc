@@ -1,5 +1,7 @@
 #include "tests/probes/harness/seed.h"
 
+#include <sys/xattr.h>
+
 #include "tests/probes/harness/files.h"
 
 namespace picket::probes {
@@ -25,6 +27,8 @@ void MakeTree(const std::string& path) {
   MUST(symlink("dir/sub", "to-sub"));
   MUST(symlink("absent", "dangling"));
   MUST(symlink("loop", "loop"));
+  // Not every file system has these, and only one probe looks for them.
+  for (const char* name : {"script", "dir/sub"}) setxattr(name, "user.old", "kept", 4, 0);
   const timespec times[] = {{.tv_sec = kSeedTime}, {.tv_sec = kSeedTime, .tv_nsec = 123'456'789}};
   for (const char* name : {"file", "other", "linked", "frozen", "empty", "dir", "dir/sub", "."}) {
     MUST(utimensat(AT_FDCWD, name, times, 0));
