@@ -62,7 +62,7 @@ void AddValue(CLI::App& app, const char* name, const char* value_name, const cha
   const auto take_all = [name, take = std::move(take)](const CLI::results_t& values) {
     for (const std::string& value : values) {
       const absl::Status taken = take(value);
-      if (!taken.ok()) throw CLI::ValidationError(name, std::string(taken.message()));
+      if (!taken.ok()) throw CLI::ValidationError(name, Cat(taken.message()));
     }
     return true;
   };

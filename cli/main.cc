@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/status.h"
+#include "base/strings.h"
 #include "cli/command_line.h"
 #include "cli/exit_status.h"
 
@@ -35,6 +36,6 @@ absl::StatusOr<int> Main(int argc, char** argv) {
 int main(int argc, char** argv) {
   const absl::StatusOr<int> exit_status = picket::cli::Main(argc, argv);
   if (exit_status.ok()) return *exit_status;
-  picket::LogError(std::string(exit_status.status().message()));
+  picket::LogError(picket::Cat(exit_status.status().message()));
   return picket::cli::kExitFailed;
 }

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/status.h"
+#include "base/strings.h"
 #include "cli/exit_status.h"
 #include "sandbox/store.h"
 
@@ -13,7 +14,7 @@ absl::StatusOr<int> Execute(const RemoveOptions& options) {
   for (const std::string& name : options.names) {
     const absl::Status removed = store.Remove(name);
     if (removed.ok()) continue;
-    LogError(std::string(removed.message()));
+    LogError(Cat(removed.message()));
     exit_status = kExitFailed;
   }
   return exit_status;

@@ -67,7 +67,7 @@ std::string NextSteps(const std::string& name) {
 }
 
 void ReportChanges(const std::string& name, const absl::StatusOr<size_t>& changes) {
-  if (!changes.ok()) return LogError(std::string(changes.status().message()));
+  if (!changes.ok()) return LogError(Cat(changes.status().message()));
   if (*changes == 0) return;
   LogInfo(Cat(*changes, *changes == 1 ? " file" : " files",
               " changed in the sandbox: ", NextSteps(name)));

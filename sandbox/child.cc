@@ -45,7 +45,7 @@ Result<> WriteMaps(pid_t pid, const IdMaps& maps) {
 }
 
 absl::Status NamespaceError(Errno error, std::string_view what) {
-  const absl::Status cause = ErrnoStatus(error, what);
+  absl::Status cause = ErrnoStatus(error, what);
   if (error == Errno{EAGAIN} || error == Errno{ENOMEM} || error == Errno{EMFILE}) return cause;
   return absl::FailedPreconditionError(Cat(cause.message(), "; ", UserNamespaceRemedy()));
 }

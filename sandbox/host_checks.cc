@@ -15,7 +15,7 @@
 #include "sandbox/host_trials.h"
 #include "sandbox/launch.h"
 #include "sandbox/paths.h"
-#include "sandbox/state_directory.h"
+#include "sandbox/store.h"
 
 namespace picket::sandbox {
 namespace {
@@ -69,7 +69,7 @@ HostCheck CheckKernel() {
 HostCheck CheckNamespaces(const absl::StatusOr<IdMaps>& maps) {
   return Judge("user-namespaces",
                maps.ok() ? Attempt(trials::UseNamespaces, &*maps)
-                         : TrialFailure{std::string(maps.status().message())},
+                         : TrialFailure{Cat(maps.status().message())},
                UserNamespaceRemedy());
 }
 
@@ -116,7 +116,7 @@ HostCheck CheckKcmp(const IdMaps* maps) {
 
 // Programs that a guest builds are files in the state directory, and are mapped from there.
 absl::StatusOr<std::string> TryStateDirectory() {
-  const std::string directory = TRY_STATUS(PrepareStateDirectory(CurrentEnvironment()));
+  std::string directory = TRY_STATUS(Store::Open()).path();
   const std::string what = "cannot write to " + directory;
   std::string path = Join(directory, "trial-XXXXXX");
   const OwnedFd file = TRY_STATUS(Explain(Own(mkostemp(path.data(), O_CLOEXEC)), what));
@@ -132,8 +132,7 @@ absl::StatusOr<std::string> TryStateDirectory() {
 
 HostCheck JudgePath(std::string name, const absl::StatusOr<std::string>& path, std::string remedy) {
   if (path.ok()) return {.name = std::move(name), .detail = *path};
-  return {std::move(name), Status::kFailed, std::string(path.status().message()),
-          std::move(remedy)};
+  return {std::move(name), Status::kFailed, Cat(path.status().message()), std::move(remedy)};
 }
 
 }  // namespace

@@ -27,24 +27,9 @@ bool IsOurs(std::string path) {
     if (errno != ENOENT) return false;
     path = Parent(path);
   }
-  return S_ISDIR(info.st_mode) && info.st_uid == geteuid() && access(path.c_str(), W_OK) == 0;
-}
-
-// Whoever can write to the state directory chooses what `picket apply` writes, and where.
-absl::Status CheckPrivate(const std::string& path) {
-  struct stat info {};
-  TRY_STATUS(Explain(Succeeded(lstat(path.c_str(), &info)), path));
-  const char* problem = nullptr;
-  if (!S_ISDIR(info.st_mode)) {
-    problem = " is not a directory";
-  } else if (info.st_uid != geteuid()) {
-    problem = " belongs to another user";
-  } else if ((info.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
-    problem = " can be written by other users";
-  } else {
-    return absl::OkStatus();
-  }
-  return absl::PermissionDeniedError(Cat("the state folder ", path, problem, kRemedy));
+  const bool for_everyone = (info.st_mode & S_ISVTX) != 0;  // As /tmp is.
+  return S_ISDIR(info.st_mode) && (info.st_uid == geteuid() || for_everyone) &&
+         access(path.c_str(), W_OK) == 0;
 }
 
 absl::Status Make(const std::string& path) {
@@ -68,18 +53,32 @@ std::string ChosenDirectory(const Environment& environment) {
 
 }  // namespace
 
+absl::Status CheckPrivate(const std::string& path) {
+  struct stat info {};
+  TRY_STATUS(Explain(Succeeded(lstat(path.c_str(), &info)), path));
+  const char* problem = nullptr;
+  if (!S_ISDIR(info.st_mode)) {
+    problem = " is not a directory";
+  } else if (info.st_uid != geteuid()) {
+    problem = " belongs to another user";
+  } else if ((info.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
+    problem = " can be written by other users";
+  } else {
+    return absl::OkStatus();
+  }
+  return absl::PermissionDeniedError(Cat("the state folder ", path, problem, kRemedy));
+}
+
 absl::StatusOr<std::string> PrepareStateDirectory(const Environment& environment,
                                                   const std::string& shared) {
-  std::string path = ChosenDirectory(environment);
-  if (path.empty()) {
-    // Anyone could have put a symlink at this name, so the name itself is not resolved.
-    const std::string what = Cat("no home folder for Picket's state, and cannot use ", shared);
-    path = Join(TRY_STATUS(Explain(RealPath(shared), what)), Cat("picket-", geteuid()));
-    TRY_STATUS(Make(path));
-  } else {
-    TRY_STATUS(Make(path));
-    path = TRY_STATUS(Explain(RealPath(path), path));
+  if (const std::string chosen = ChosenDirectory(environment); !chosen.empty()) {
+    TRY_STATUS(Make(chosen));
+    return Explain(RealPath(chosen), chosen);
   }
+  // Anyone could have put a symlink at this name, so the name itself is not resolved.
+  const std::string what = Cat("no home folder for Picket's state, and cannot use ", shared);
+  std::string path = Join(TRY_STATUS(Explain(RealPath(shared), what)), Cat("picket-", geteuid()));
+  TRY_STATUS(Make(path));
   TRY_STATUS(CheckPrivate(path));
   return path;
 }

@@ -75,7 +75,9 @@ bool IsLockedExclusively(int file) {
 
 // EAGAIN if someone else holds the lock; ENOENT if the sandbox was removed under us.
 Result<OwnedFd> TakeLock(int directory, Lock kind) {
-  OwnedFd file = TRY(OpenAt(directory, kLock, O_RDWR | O_CREAT, kFileMode));
+  // A reader that made the file would keep alive a directory that is being removed.
+  const int flags = kind == Lock::kShared ? O_RDONLY : O_RDWR | O_CREAT;
+  OwnedFd file = TRY(OpenAt(directory, kLock, flags, kFileMode));
   struct flock lock {};
   lock.l_type = kind == Lock::kShared ? F_RDLCK : F_WRLCK;
   // A `picket ls` that happens to be counting changes should not make a run fail.
@@ -213,6 +215,7 @@ absl::StatusOr<Store> Store::Open(const std::string& path) {
     const Errno error = LastErrno();
     return ErrnoStatus(error, "cannot make " + sandboxes);
   }
+  TRY_STATUS(CheckPrivate(sandboxes));
   return Store(path, TRY_STATUS(Explain(OpenAt(AT_FDCWD, sandboxes, kDirectoryFlags), sandboxes)));
 }
 

@@ -70,7 +70,7 @@ class Store {
  public:
   // In the caller's state directory (state_directory.h).
   static absl::StatusOr<Store> Open();
-  // `path` is a private directory; absolute, no symlinks.
+  // `path` is absolute, and has no symlinks.
   static absl::StatusOr<Store> Open(const std::string& path);
 
   const std::string& path() const { return path_; }

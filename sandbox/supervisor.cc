@@ -144,7 +144,7 @@ class Supervisor {
   void OnReady(OwnedFd master) {
     if (timed_out_) return;
     const absl::Status relaying = relay_.StartInput(std::move(master));
-    if (!relaying.ok()) return Abort({.message = std::string(relaying.message())});
+    if (!relaying.ok()) return Abort({.message = Cat(relaying.message())});
     started_ = true;
     wire::Command command;
     command.set_start(true);
@@ -283,7 +283,7 @@ absl::StatusOr<Outcome> LaunchAndSupervise(wire::Spec spec, const Supervision& s
   if (!relayed.ok() &&
       (outcome.kind == Outcome::Kind::kExited || outcome.kind == Outcome::Kind::kSignaled)) {
     outcome.kind = Outcome::Kind::kFailed;
-    outcome.message = std::string(relayed.message());
+    outcome.message = Cat(relayed.message());
   }
   return outcome;
 }
@@ -292,7 +292,7 @@ absl::StatusOr<Outcome> LaunchAndSupervise(wire::Spec spec, const Supervision& s
 
 Outcome Supervise(wire::Spec spec, const Supervision& supervision) {
   absl::StatusOr<Outcome> outcome = LaunchAndSupervise(std::move(spec), supervision);
-  if (!outcome.ok()) return {.message = std::string(outcome.status().message())};
+  if (!outcome.ok()) return {.message = Cat(outcome.status().message())};
   return *std::move(outcome);
 }
 

@@ -24,7 +24,7 @@ using testing::IsEmpty;
 
 template <typename T>
 std::string Refusal(const absl::StatusOr<T>& result) {
-  return std::string(result.status().message());
+  return Cat(result.status().message());
 }
 
 // As a guest's `ln -s target link` would.
@@ -219,9 +219,9 @@ TEST_F(StateDirectoryTest, RefusesWhatOthersCouldHavePlanted) {
   scratch_.Symlink(fallback_, scratch_.MakeDirectory("elsewhere"));
   EXPECT_THAT(Refusal(Prepare({})), HasSubstr("is not a directory"));
   const std::string open = scratch_.MakeDirectory("open");
-  EXPECT_TRUE(Prepare({{"PICKET_STATE_DIR", open}}).ok());
-  chmod(open.c_str(), 0777);
-  EXPECT_THAT(Refusal(Prepare({{"PICKET_STATE_DIR", open}})), HasSubstr("written by other users"));
+  EXPECT_TRUE(Store::Open(open).ok());
+  chmod(scratch_.Path("open/sandboxes").c_str(), 0777);
+  EXPECT_THAT(Refusal(Store::Open(open)), HasSubstr("written by other users"));
 }
 
 TEST_F(StateDirectoryTest, AnotherUsersFoldersAreNotUsed) {
