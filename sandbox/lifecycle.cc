@@ -77,7 +77,7 @@ std::vector<std::string> SettleAbandoned(const Store& store) {
   for (const std::string& name : store.Names().value_or(std::vector<std::string>())) {
     if (!store.IsProvisional(name) || store.IsBusy(name)) continue;
     absl::StatusOr<StoredSandbox> sandbox = store.Find(name, Lock::kExclusive);
-    if (absl::IsDataLoss(sandbox.status())) store.RemoveIfUnfinished(name).IgnoreError();
+    if (!sandbox.ok()) store.RemoveIfUnfinished(name).IgnoreError();
     if (!sandbox.ok() || !store.IsProvisional(name)) continue;
     if (Settle(store, *std::move(sandbox)).value_or(1) > 0) kept.push_back(name);
   }

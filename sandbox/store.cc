@@ -241,6 +241,11 @@ absl::StatusOr<StoredSandbox> Store::Acquire(std::string_view name, Lock lock) c
 
 absl::StatusOr<StoredSandbox> Store::Find(std::string_view name, Lock lock) const {
   StoredSandbox sandbox = TRY_STATUS(Acquire(name, lock));
+  // We can get to a new directory's lock before its maker does.
+  const auto has = [&](const char* entry) {
+    return faccessat(sandbox.directory_.get(), entry, F_OK, 0) == 0;
+  };
+  if (!has(kMetadata) && std::ranges::none_of(kLayers, has, LayerName)) return NoSuchSandbox(name);
   TRY_STATUS(sandbox.Load());
   return sandbox;
 }

@@ -92,6 +92,12 @@ TEST_F(StoreTest, ReadersShareASandboxButKeepWritersOut) {
   EXPECT_TRUE(absl::IsUnavailable(store_.Find("a", Lock::kExclusive).status()));
 }
 
+TEST_F(StoreTest, ASandboxThatIsBeingMadeIsNotYetThere) {
+  state_.Write("sandboxes/a/lock", "");
+  EXPECT_TRUE(absl::IsNotFound(store_.Find("a", Lock::kShared).status()));
+  EXPECT_TRUE(store_.FindOrCreate("a", metadata_).ok());
+}
+
 TEST_F(StoreTest, DamageIsReportedAndNeverOverwritten) {
   state_.Write("sandboxes/a/workspace/journal", "precious");
   EXPECT_THAT(Refusal(store_.FindOrCreate("a", metadata_)), HasSubstr("damaged"));
