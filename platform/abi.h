@@ -1,0 +1,54 @@
+// All that the platform knows of x86-64: its registers and its system call convention.
+#pragma once
+
+#include <elf.h>
+#include <sys/user.h>
+
+#include <cstdint>
+
+#include "base/result.h"
+#include "platform/call.h"
+
+namespace picket::platform {
+
+inline constexpr uint64_t kPageSize = 4096;
+inline constexpr uint64_t kAddressSpaceEnd = uint64_t{1} << 47;
+inline constexpr uint16_t kElfMachine = EM_X86_64;
+inline constexpr const char* kMachineName = "x86_64";
+
+// Results that the kernel turns into a restart or EINTR on the way back to user space. A signal
+// handler makes them EINTR unless it has SA_RESTART, never, and always, in this order.
+inline constexpr int64_t kRestartIfAsked = -512;    // ERESTARTSYS
+inline constexpr int64_t kRestartAlways = -513;     // ERESTARTNOINTR
+inline constexpr int64_t kRestartUnhandled = -514;  // ERESTARTNOHAND
+inline bool IsRestart(int64_t result) { return result <= kRestartIfAsked && result >= -516; }
+
+// The registers of a thread in a ptrace stop.
+class Registers {
+ public:
+  static Result<Registers> Read(Tid tid);
+  Result<> Write(Tid tid) const;
+
+  // The number is -1 outside a system call.
+  Call call() const {
+    return {static_cast<int>(raw_.orig_rax),
+            {raw_.rdi, raw_.rsi, raw_.rdx, raw_.r10, raw_.r8, raw_.r9}};
+  }
+  int64_t result() const { return static_cast<int64_t>(raw_.rax); }
+  uint64_t instruction_pointer() const { return raw_.rip; }
+
+  // At the entry of a call: makes it another.
+  void SetCall(const Call& call);
+  void SetResult(int64_t result) { raw_.rax = result; }
+  // Makes the call return `result`, without running or restarting.
+  void Skip(int64_t result);
+  // Makes the thread issue `call` from the system call instruction at `address`.
+  void Issue(uint64_t address, const Call& call);
+  // Makes the thread run the function at `address`, on another stack.
+  void Invoke(uint64_t address, uint64_t stack, uint64_t first, uint64_t second);
+
+ private:
+  user_regs_struct raw_{};
+};
+
+}  // namespace picket::platform

@@ -1,0 +1,71 @@
+// What the sentry and the loader agree on. Freestanding.
+//
+// The loader is the only file in the guest's real root, so every execve runs it. It maps the real
+// program from descriptors that the sentry hands it, and stays mapped so that the sentry has code
+// and scratch memory at a known place in every process. It holds no authority: the guest can
+// overwrite it, and harms only itself by that.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace picket::platform::loader {
+
+inline constexpr const char* kPath = "/loader";
+
+// Offsets from the loader's entry point. entry.S and loader.ld lay these out.
+inline constexpr uint64_t kSyscallOffset = 8;   // A system call instruction.
+inline constexpr uint64_t kReceiveOffset = 16;  // Receive(), in loader_main.cc.
+inline constexpr uint64_t kPathOffset = 32;     // kPath.
+inline constexpr uint64_t kScratchOffset = 0x2000;
+
+// The scratch area. Slot 0 is the stack of Receive(); the others hold the arguments of execs.
+inline constexpr size_t kSlotSize = 8192;
+inline constexpr size_t kSlotCount = 32;
+
+// System call numbers that no kernel has.
+//
+// next_file(Plan*) fills the plan, if one is asked for, and returns a descriptor: first of the
+// program, then of its ELF interpreter. For process 1 it returns 0.
+inline constexpr int kNextFileCall = 1000;
+// report(step, value) stops for the tracer, during Receive() only.
+inline constexpr int kReportCall = 1001;
+enum class Step : uint8_t { kSendHere, kDone };
+
+struct Segment {
+  uint64_t address;  // Page-aligned, as is the offset.
+  uint64_t offset;
+  uint64_t file_size;
+  uint64_t memory_size;
+  uint64_t protection;
+};
+
+// An ELF file as the sentry has read it.
+struct Image {
+  static constexpr size_t kMaxSegments = 32;
+
+  uint64_t segment_count;  // 0 if there is no such image.
+  uint64_t relocatable;
+  uint64_t start;  // Of all segments, in whole pages.
+  uint64_t end;
+  uint64_t alignment;
+  uint64_t entry;
+  uint64_t headers_address;
+  uint64_t header_count;
+  Segment segments[kMaxSegments];  // NOLINT(modernize-avoid-c-arrays)
+};
+
+struct Plan {
+  enum class Role : uint64_t { kProgram, kInit, kInitWithTerminal };
+
+  Role role;
+  uint64_t terminal_fd;
+  uint64_t executable_stack;
+  uint64_t uid, euid, gid, egid, secure;
+  Image program;
+  Image interpreter;
+  char name[16];    // NOLINT(modernize-avoid-c-arrays)
+  char path[4096];  // NOLINT(modernize-avoid-c-arrays)
+};
+
+}  // namespace picket::platform::loader

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/event_loop.h"
+#include "base/fd.h"
+#include "platform/supervisor.h"
+
+namespace picket::platform {
+
+class Tracer;
+
+// Serves seccomp notifications on threads of its own. An outcome that needs the caller's registers
+// is passed to the tracer. Lives as long as the process.
+class Notifier {
+ public:
+  Notifier(OwnedFd listener, EventLoop& loop, Tracer& tracer, Supervisor& supervisor,
+           bool report_results)
+      : listener_(std::move(listener)),
+        loop_(loop),
+        tracer_(tracer),
+        supervisor_(supervisor),
+        report_results_(report_results) {}
+
+  Result<> Start();
+
+ private:
+  void Serve();
+  void Answer(uint64_t id, Tid tid, Outcome outcome);
+  void Give(uint64_t id, Tid tid, GiveFd give);
+  void Finish(uint64_t id, Tid tid, int64_t result);
+  void Reply(uint64_t id, int64_t result) const;
+
+  OwnedFd listener_;
+  EventLoop& loop_;
+  Tracer& tracer_;
+  Supervisor& supervisor_;
+  bool report_results_;
+};
+
+}  // namespace picket::platform

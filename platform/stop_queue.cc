@@ -1,0 +1,42 @@
+#include "platform/stop_queue.h"
+
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace picket::platform {
+
+bool Stop::ended() const { return !WIFSTOPPED(status); }
+int Stop::signal() const { return WSTOPSIG(status); }
+bool Stop::at_syscall() const { return signal() == (SIGTRAP | 0x80); }
+
+std::optional<Stop> StopQueue::Poll() {
+  if (!kept_.empty()) {
+    const Stop stop = kept_.front();
+    kept_.pop_front();
+    return stop;
+  }
+  int status = 0;
+  const pid_t pid = waitpid(-1, &status, __WALL | WNOHANG);
+  if (pid <= 0) return std::nullopt;
+  return Stop{Tid{pid}, status};
+}
+
+Result<Stop> StopQueue::WaitFor(Tid tid) {
+  // The caller had it stopped, so only its death can have been seen since.
+  if (std::ranges::find(kept_, tid, &Stop::tid) != kept_.end()) return Errno{ESRCH};
+  while (true) {
+    Stop stop;
+    stop.tid = Tid{TRY(Checked(static_cast<pid_t>(
+        TEMP_FAILURE_RETRY(waitpid(-1, &stop.status, __WALL)))))};
+    const bool gone =
+        stop.ended() || stop.event() == PTRACE_EVENT_EXIT || stop.event() == PTRACE_EVENT_EXEC;
+    if (stop.tid == tid && !gone) return stop;
+    kept_.push_back(stop);
+    if (stop.tid == tid) return Errno{ESRCH};
+  }
+}
+
+}  // namespace picket::platform

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+
+#include "base/result.h"
+#include "platform/call.h"
+
+namespace picket::platform {
+
+// What waitpid said of a traced thread.
+struct Stop {
+  Tid tid{};
+  int status = 0;
+
+  bool ended() const;
+  int event() const { return status >> 16; }  // PTRACE_EVENT_*, or 0.
+  int signal() const;
+  bool at_syscall() const;
+};
+
+// The stops of all traced threads. For the tracer thread only.
+class StopQueue {
+ public:
+  // The next stop, if there is one.
+  std::optional<Stop> Poll();
+
+  // Waits for one thread, keeping the others' stops for Poll. (Waiting for it alone could hang: a
+  // killed leader is not reported until its threads are reaped.) ESRCH if the thread is dying, or
+  // an exec has replaced it; that stop is kept too.
+  Result<Stop> WaitFor(Tid tid);
+
+ private:
+  std::deque<Stop> kept_;
+};
+
+}  // namespace picket::platform

@@ -1,0 +1,240 @@
+// The tracer's handling of forks, execs, exits and signals.
+
+#include "platform/tracer.h"
+
+#include <sched.h>
+#include <sys/ptrace.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+
+namespace picket::platform {
+namespace {
+
+// Enough to keep the guest busy, and few enough to let the loop's other work in between.
+constexpr int kStopsPerTurn = 64;
+
+void Interrupt(Tid tid) { ptrace(PTRACE_INTERRUPT, HostPid(tid), nullptr, 0); }
+
+Result<Tid> ThreadOfEvent(Tid tid) {
+  unsigned long message = 0;
+  TRY(Succeeded(ptrace(PTRACE_GETEVENTMSG, HostPid(tid), nullptr, &message)));
+  return Tid{static_cast<pid_t>(message)};
+}
+
+uint64_t CloneFlags(const Call& call) {
+  if (call.number == SYS_clone) return call.args[0];
+  return call.number == SYS_vfork ? CLONE_VM | CLONE_VFORK : 0;
+}
+
+}  // namespace
+
+bool Tracer::Thread::Quiet() const {
+  return held || steering || in_vfork || exiting || (in_flight && in_flight->park);
+}
+
+Tracer::Thread* Tracer::Find(Tid tid) {
+  const auto found = threads_.find(tid);
+  return found == threads_.end() ? nullptr : &found->second;
+}
+
+Result<> Tracer::Start(Tid init) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGCHLD);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  child_signals_ = TRY(Own(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK)));
+  TRY(loop_.Watch(child_signals_.get(), [this] {
+    signalfd_siginfo info{};
+    if (read(child_signals_.get(), &info, sizeof info) > 0) Drain();
+  }));
+  Thread& thread = threads_[init];
+  thread.info = {init, init, TRY(Registers::Read(init)).instruction_pointer()};
+  Resume(thread);
+  return Ok{};
+}
+
+void Tracer::TakeOver(Tid tid, Outcome outcome) {
+  Thread* thread = Find(tid);
+  if (thread == nullptr) return;
+  thread->taken_over = std::move(outcome);
+  Interrupt(tid);
+}
+
+void Tracer::Wake(Tid tid) {
+  const Thread* thread = Find(tid);
+  if (thread != nullptr && thread->in_flight && thread->in_flight->park) Interrupt(tid);
+}
+
+void Tracer::Drain() {
+  for (int turn = 0; turn < kStopsPerTurn; ++turn) {
+    const std::optional<Stop> stop = stops_.Poll();
+    if (!stop) return;
+    OnStop(*stop);
+    while (RunReadySteer()) {
+    }
+  }
+  loop_.Post([this] { Drain(); });
+}
+
+void Tracer::OnStop(const Stop& stop) {
+  Thread* thread = Find(stop.tid);
+  if (thread == nullptr) return OnUnknownThread(stop);
+  if (!stop.ended()) return OnEvent(*thread, stop).IgnoreError();
+  Forget(stop.tid);
+  supervisor_.OnExit(stop.tid, stop.status);
+}
+
+void Tracer::OnUnknownThread(const Stop& stop) {
+  if (!stop.ended() && stop.event() == PTRACE_EVENT_EXIT) {
+    ptrace(PTRACE_CONT, HostPid(stop.tid), nullptr, 0);
+    return;
+  }
+  if (!unclaimed_.insert_or_assign(stop.tid, stop).second) return;
+  // A parent killed in the middle of a fork never reports the child, which must not wait for ever.
+  if (!reaping_unclaimed_) ReapUnclaimed({});
+}
+
+void Tracer::ReapUnclaimed(const std::vector<Tid>& suspects) {
+  for (const Tid tid : suspects) {
+    const auto found = unclaimed_.extract(tid);
+    if (found && !found.mapped().ended()) kill(HostPid(tid), SIGKILL);
+  }
+  reaping_unclaimed_ = !unclaimed_.empty();
+  if (!reaping_unclaimed_) return;
+  std::vector<Tid> waiting;
+  for (const auto& [tid, stop] : unclaimed_) waiting.push_back(tid);
+  loop_.After(absl::Seconds(5), [this, waiting] {
+    Drain();  // The sentry may have been frozen, with the parent's report waiting.
+    ReapUnclaimed(waiting);
+  });
+}
+
+void Tracer::Forget(Tid tid) {
+  for (PendingSteer& pending : steers_) {
+    if (pending.caller.tid() == tid) pending.caller.lost_ = true;
+    std::erase(pending.steer.others, tid);
+  }
+  threads_.erase(tid);
+}
+
+Result<> Tracer::OnEvent(Thread& thread, const Stop& stop) {
+  if (stop.at_syscall()) return OnSyscallStop(thread);
+  switch (stop.event()) {
+    case 0:
+      return OnSignal(thread, stop.signal());
+    case PTRACE_EVENT_SECCOMP:
+      return OnSeccompStop(thread);
+    case PTRACE_EVENT_STOP:
+      return OnTrap(thread, stop);
+    case PTRACE_EVENT_FORK:
+    case PTRACE_EVENT_VFORK:
+    case PTRACE_EVENT_CLONE:
+      return OnClone(thread, stop.event());
+    case PTRACE_EVENT_EXEC:
+      return OnExec(stop.tid);
+    case PTRACE_EVENT_EXIT:
+      // A leader's end is not reported while other threads live, so note it now.
+      thread.exiting = true;
+      thread.held.reset();
+      for (PendingSteer& pending : steers_) pending.caller.lost_ |= pending.caller.tid() == stop.tid;
+      return Succeeded(ptrace(PTRACE_CONT, HostPid(stop.tid), nullptr, 0));
+    default:
+      thread.in_vfork = false;
+      Resume(thread);
+      return Ok{};
+  }
+}
+
+Result<> Tracer::OnClone(Thread& parent, int event) {
+  const uint64_t flags = CloneFlags(TRY(Registers::Read(parent.info.tid)).call());
+  const Tid tid = TRY(ThreadOfEvent(parent.info.tid));
+  Thread& child = threads_[tid];
+  child.info = {tid, (flags & CLONE_THREAD) != 0 ? parent.info.process : tid, parent.info.loader};
+  child.errands = parent.errands;
+  // A Steer that holds the parent means all who share its descriptors.
+  for (PendingSteer& pending : steers_) {
+    std::vector<Tid>& others = pending.steer.others;
+    if (std::ranges::find(others, parent.info.tid) == others.end()) continue;
+    others.push_back(tid);
+    ++child.holds;
+  }
+  supervisor_.OnClone(parent.info.tid, tid, flags);
+  parent.in_vfork = event == PTRACE_EVENT_VFORK;
+  if (const auto early = unclaimed_.extract(tid)) OnStop(early.mapped());
+  Resume(parent);
+  return Ok{};
+}
+
+Result<> Tracer::OnExec(Tid leader) {
+  const Tid former = TRY(ThreadOfEvent(leader));
+  if (former != leader) {
+    auto errands = std::move(threads_.at(former).errands);
+    Forget(former);
+    Forget(leader);
+    threads_[leader].errands = std::move(errands);
+  }
+  Thread& thread = threads_.at(leader);
+  thread.in_flight.reset();
+  supervisor_.OnExec(former, leader);
+  if (options_.report_results) supervisor_.OnResult(leader, 0);
+  thread.info = {leader, leader, TRY(Registers::Read(leader)).instruction_pointer()};
+  Resume(thread);
+  return Ok{};
+}
+
+// A new thread's first stop, our own interrupt, or a group stop.
+Result<> Tracer::OnTrap(Thread& thread, const Stop& stop) {
+  Registers registers = TRY(Registers::Read(stop.tid));
+  if (thread.taken_over) {
+    StoppedThread stopped(thread.info, stops_, registers, false);
+    stopped.passed_group_stop_ = stop.signal() != SIGTRAP;
+    return Apply(thread, stopped, *std::exchange(thread.taken_over, std::nullopt));
+  }
+  if (stop.signal() == SIGTRAP && thread.restarter.Mend(stop.tid, registers)) {
+    TRY(registers.Write(stop.tid));
+  }
+  if (!thread.errands.empty()) {
+    StoppedThread stopped(thread.info, stops_, registers, false);
+    for (const auto& errand : std::exchange(thread.errands, {})) errand(stopped);
+    TRY(stopped.Leave(registers));
+    Resume(thread, 0, true);  // Back to a stop like this one, where an interrupted call restarts.
+  } else if (thread.holds > 0) {
+    thread.held = stop;
+  } else {
+    ResumeFromTrap(thread, stop);
+  }
+  return Ok{};
+}
+
+void Tracer::ResumeFromTrap(Thread& thread, const Stop& stop) {
+  if (stop.signal() == SIGTRAP) return Resume(thread);
+  ptrace(PTRACE_LISTEN, HostPid(stop.tid), nullptr, 0);
+  supervisor_.OnGroupStop(stop.tid, stop.signal());
+}
+
+Result<> Tracer::OnSignal(Thread& thread, int signal) {
+  const Tid tid = thread.info.tid;
+  Registers registers = TRY(Registers::Read(tid));
+  const Call call = registers.call();
+  if (registers.result() == kRestartIfAsked && options_.notifies(call.number) &&
+      thread.interrupted != call) {
+    registers.SetResult(kRestartAlways);  // The sentry never saw this call.
+    TRY(registers.Write(tid));
+  } else if (signal != SIGSTOP && thread.restarter.Mend(tid, registers)) {
+    TRY(registers.Write(tid));
+  }
+  Resume(thread, signal);
+  return Ok{};
+}
+
+void Tracer::Resume(Thread& thread, int signal, bool trap_again) {
+  // Any stop cancels a pending interrupt, so ask again while there is a reason.
+  if (trap_again || thread.holds > 0 || !thread.errands.empty()) Interrupt(thread.info.tid);
+  const bool follow = thread.in_flight || thread.restarter.following();
+  ptrace(follow ? PTRACE_SYSCALL : PTRACE_CONT, HostPid(thread.info.tid), nullptr, signal);
+}
+
+}  // namespace picket::platform
