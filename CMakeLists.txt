@@ -17,6 +17,7 @@ add_subdirectory(wire)
 add_subdirectory(policy)
 add_subdirectory(platform)
 add_subdirectory(fs)
+add_subdirectory(sentry)
 add_subdirectory(sandbox)
 add_subdirectory(cli)
 

@@ -15,7 +15,7 @@
 namespace picket::platform {
 namespace {
 
-uint32_t ActionCode(FilterAction action) {
+uint32_t ActionCode(FilterAction action, int error = ENOSYS) {
   switch (action) {
     case FilterAction::kAllow:
       return SCMP_ACT_ALLOW;
@@ -23,8 +23,8 @@ uint32_t ActionCode(FilterAction action) {
       return SCMP_ACT_NOTIFY;
     case FilterAction::kTrace:
       return SCMP_ACT_TRACE(0);
-    case FilterAction::kNoSuchCall:
-      return SCMP_ACT_ERRNO(ENOSYS);
+    case FilterAction::kFail:
+      return SCMP_ACT_ERRNO(error);
     case FilterAction::kKill:
       break;
   }
@@ -43,7 +43,7 @@ Result<> AddRule(scmp_filter_ctx context, const FilterRule& rule) {
                         ? scmp_arg_cmp{test.index, SCMP_CMP_NE, test.value, 0}
                         : scmp_arg_cmp{test.index, SCMP_CMP_MASKED_EQ, test.mask, test.value});
   }
-  return Library(seccomp_rule_add_exact_array(context, ActionCode(rule.action), rule.number,
+  return Library(seccomp_rule_add_exact_array(context, ActionCode(rule.action, rule.error), rule.number,
                                               tests.size(), tests.data()));
 }
 

@@ -33,12 +33,13 @@ constexpr ArgumentTest IsNot(unsigned index, uint64_t value) {
   return {index, ~uint64_t{0}, value, true};
 }
 
-enum class FilterAction { kAllow, kNotify, kTrace, kNoSuchCall, kKill };
+enum class FilterAction { kAllow, kNotify, kTrace, kFail, kKill };
 
 struct FilterRule {
   int number = 0;
   FilterAction action = FilterAction::kAllow;
   std::vector<ArgumentTest> all_of;
+  int error = ENOSYS;  // For kFail.
 };
 
 struct Filter {

@@ -57,4 +57,9 @@ Protection ProtectionOf(std::string_view path) {
   return names[0] == ".git" ? InGitDirectory(Names(names).subspan(1)) : Protection::kNone;
 }
 
+bool MayMoveTree(std::string_view path) {
+  return ProtectionOf(path) == Protection::kNone &&
+         ProtectionOf(std::string(path) + "/config") == Protection::kNone;
+}
+
 }  // namespace picket::policy

@@ -17,4 +17,7 @@ enum class Protection {
 // `path` is relative to the workspace and normalised. Case is ignored, as some file systems do.
 Protection ProtectionOf(std::string_view path);
 
+// Whether a directory or symlink may be moved from or to `path`, with all that it leads to.
+bool MayMoveTree(std::string_view path);
+
 }  // namespace picket::policy

@@ -1,0 +1,32 @@
+// The checks that come before a change, shared by the operations.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "fs/node.h"
+#include "fs/walk.h"
+
+namespace picket::fs {
+
+// EROFS on a read-only mount.
+Result<> CheckMountWritable(const Node& node);
+
+// The same, and EACCES if policy protects the file's content and attributes.
+Result<> CheckChangeable(const Node& node);
+
+enum class EntryChange : uint8_t {
+  kEmptyDirectory,  // Made or removed.
+  kFile,            // Made, removed or moved.
+  kTree,            // A directory moved, or a symlink made, removed or moved.
+};
+EntryChange MoveOf(const Node& node);
+
+// Whether the caller may add or remove `name` in `directory`, by permissions and by policy.
+Result<> CheckEntryChangeable(const Caller& caller, Node& directory, const std::string& name,
+                              EntryChange change);
+
+// Gives a new file its owner, and the set-group-id bit that it may have.
+Result<NewFile> WithOwner(const Caller& caller, Node& directory, NewFile file);
+
+}  // namespace picket::fs

@@ -1,0 +1,116 @@
+// Asking about and changing a file's attributes.
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "fs/guards.h"
+#include "fs/open.h"
+#include "fs/operations.h"
+
+namespace picket::fs {
+namespace {
+
+Result<> Change(const Caller& caller, Node& node, const AttributeChange& change) {
+  caller.view.watches().Flush();
+  TRY(node.Change(change));
+  caller.view.watches().OnAttributes(node);
+  return Ok{};
+}
+
+// Only "user." attributes exist. The privileged namespaces read as empty, and there are no ACLs.
+Result<> CheckXattr(const Caller& caller, Node& node, const std::string& name, int access) {
+  const Errno denied{access == W_OK ? EPERM : ENODATA};
+  if (name.starts_with("security.") || name.starts_with("trusted.")) return denied;
+  if (!name.starts_with("user.")) return Errno{EOPNOTSUPP};
+  if (!node.is_regular() && !node.is_directory()) return denied;
+  const Attributes attributes = TRY(node.StatRecent());
+  if (access == W_OK && node.is_directory() && (attributes.mode & S_ISVTX) != 0 &&
+      !caller.credentials.Controls(attributes)) {
+    return Errno{EPERM};
+  }
+  TRY(CheckAccess(caller, node, access));
+  if (name == "user.") return Errno{EINVAL};
+  return Ok{};
+}
+
+}  // namespace
+
+Result<> Access(const Caller& caller, Node& node, int access) {
+  TRY(CheckAccess(caller, node, access));
+  const bool stored = node.is_regular() || node.is_directory() || node.is_symlink();
+  return (access & W_OK) != 0 && stored ? CheckChangeable(node) : Ok{};
+}
+
+Result<> ChangeMode(const Caller& caller, Node& node, mode_t mode) {
+  TRY(CheckChangeable(node));
+  if (node.is_symlink()) return Errno{EOPNOTSUPP};
+  const Attributes attributes = TRY(node.Stat());
+  const Credentials& who = caller.credentials;
+  if (!who.Controls(attributes)) return Errno{EPERM};
+  if (!who.InGroup(attributes.gid) && !who.Has(CAP_FSETID)) mode &= ~S_ISGID;
+  return Change(caller, node, {.mode = mode & 07777});
+}
+
+Result<> ChangeOwner(const Caller& caller, Node& node, std::optional<uid_t> uid,
+                     std::optional<gid_t> gid) {
+  TRY(CheckChangeable(node));
+  const Attributes attributes = TRY(node.Stat());
+  const Credentials& who = caller.credentials;
+  if (!who.Has(CAP_CHOWN)) {
+    const bool owner = who.uid == attributes.uid;
+    if (uid && !(owner && *uid == attributes.uid)) return Errno{EPERM};
+    if (gid && !(owner && (*gid == attributes.gid || who.InGroup(*gid)))) return Errno{EPERM};
+  }
+  AttributeChange change{.uid = uid, .gid = gid};
+  const mode_t dropped = S_ISUID | ((attributes.mode & S_IXGRP) != 0 ? S_ISGID : 0);
+  if (!node.is_directory() && (attributes.mode & dropped) != 0) {
+    if (!who.Controls(attributes)) return Errno{EPERM};
+    change.mode = attributes.mode & 07777 & ~dropped;
+  }
+  return Change(caller, node, change);
+}
+
+Result<> ChangeTimes(const Caller& caller, Node& node, timespec accessed, timespec modified) {
+  // Anyone may touch /dev/null, though our mount of it is read-only.
+  const bool touch = accessed.tv_nsec == UTIME_NOW && modified.tv_nsec == UTIME_NOW;
+  if (touch && node.type() == S_IFCHR && node.mount().read_only) {
+    return CheckAccess(caller, node, W_OK);
+  }
+  TRY(CheckChangeable(node));
+  if (!caller.credentials.Controls(TRY(node.Stat()))) {
+    if (!touch) return Errno{EPERM};
+    TRY(CheckAccess(caller, node, W_OK));
+  }
+  return Change(caller, node, {.accessed = accessed, .modified = modified});
+}
+
+Result<> Truncate(const Caller& caller, const NodePtr& node, int64_t size) {
+  if (node->is_directory()) return Errno{EISDIR};
+  if (!node->is_regular()) return Errno{EINVAL};
+  const OpenNode file = TRY(OpenExisting(caller, node, O_WRONLY | (size == 0 ? O_TRUNC : 0)));
+  return size == 0 ? Ok{} : Succeeded(ftruncate(file.fd.get(), size));
+}
+
+Result<std::string> GetXattr(const Caller& caller, Node& node, const std::string& name) {
+  TRY(CheckXattr(caller, node, name, R_OK));
+  return node.GetXattr(name);
+}
+
+Result<> SetXattr(const Caller& caller, Node& node, const std::string& name,
+                  const std::optional<std::string>& value, int flags) {
+  TRY(CheckChangeable(node));
+  TRY(CheckXattr(caller, node, name, W_OK));
+  if (flags != 0 || !value) {
+    const Result<std::string> old = node.GetXattr(name);
+    if (old.ok() && (flags & XATTR_CREATE) != 0) return Errno{EEXIST};
+    if (!old.ok() && (!value || (flags & XATTR_REPLACE) != 0)) return old.error();
+  }
+  caller.view.watches().Flush();
+  TRY(node.SetXattr(name, value));
+  caller.view.watches().OnAttributes(node);
+  return Ok{};
+}
+
+}  // namespace picket::fs

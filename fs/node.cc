@@ -1,0 +1,59 @@
+#include "fs/node.h"
+
+#include "fs/host_file.h"
+
+namespace picket::fs {
+
+Node::~Node() {
+  // Frees the ancestors that only we hold without recursion, since the guest chooses the depth.
+  const auto leave_parent = [](Node& node) {
+    if (node.parent_ && !node.removed_) node.parent_->children_.erase(node.name_);
+    return std::move(node.parent_);
+  };
+  for (NodePtr up = leave_parent(*this); up.use_count() == 1;) up = leave_parent(*up);
+}
+
+const Mount& Node::mount() const {
+  static const Mount* const kNowhere = new Mount();
+  return mount_ != nullptr ? *mount_ : *kNowhere;
+}
+
+std::string Node::PathFrom(const Node* top) const {
+  std::vector<const Node*> chain;
+  for (const Node* at = this; at != top && at->parent_; at = at->parent_.get()) chain.push_back(at);
+  std::string path;
+  for (; !chain.empty(); chain.pop_back()) path.append("/").append(chain.back()->name_);
+  return path;
+}
+
+std::string Node::DisplayPath() const {
+  if (!parent_) return "/";
+  return PathFrom(nullptr) + (removed_ ? " (deleted)" : "");
+}
+
+Result<NodePtr> Node::Lookup(std::string_view) { return Errno{ENOTDIR}; }
+Result<std::vector<DirectoryEntry>> Node::List() { return Errno{ENOTDIR}; }
+Result<OwnedFd> Node::Open(int) { return Errno{ENXIO}; }
+Result<> Node::Rewind(int) { return Ok{}; }
+Result<bool> Node::PrepareToLock(const FileId&) { return true; }
+
+Result<> Node::Pin() {
+  HostFile* backing = Backing();
+  return backing != nullptr ? backing->Pin() : Ok{};
+}
+
+Result<OpenNode> Node::Create(const std::string&, const NewFile&) { return Errno{EACCES}; }
+Result<> Node::Link(const std::string&, Node&) { return Errno{EPERM}; }
+Result<> Node::Remove(Node&) { return Errno{EPERM}; }
+Result<> Node::Rename(Node&, Node&, const std::string&, Node*, bool) { return Errno{EPERM}; }
+Result<> Node::Change(const AttributeChange&) { return Errno{EPERM}; }
+
+Result<std::string> Node::GetXattr(const std::string&) { return Errno{EOPNOTSUPP}; }
+Result<> Node::SetXattr(const std::string&, const std::optional<std::string>&) {
+  return Errno{EOPNOTSUPP};
+}
+
+bool Node::ShowsEvent(std::string_view) { return true; }
+std::optional<DataFileNames> Node::NamesOfDataFile(std::string_view) { return std::nullopt; }
+
+}  // namespace picket::fs

@@ -1,0 +1,113 @@
+#include "fs/view.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <climits>
+
+#include "base/strings.h"
+
+namespace picket::fs {
+
+View::View(Host& host, OwnedFd scratch, NodePtr root, const MountOptions& options)
+    : host_(host), scratch_(std::move(scratch)), watches_(host) {
+  Attach(nullptr, "", std::move(root), options);
+}
+
+void View::Attach(const NodePtr& directory, const std::string& name, NodePtr root,
+                  const MountOptions& options) {
+  root->mount_ = &mounts_.emplace_back(Mount{options, static_cast<int>(mounts_.size()) + 1, root});
+  if (!directory) return;
+  if (const auto covered = directory->children_.find(name); covered != directory->children_.end()) {
+    Removed(*covered->second);
+  }
+  root->parent_ = directory;
+  root->name_ = name;
+  directory->mounted_[name] = std::move(root);
+}
+
+Result<NodePtr> View::Child(const NodePtr& directory, std::string_view name) {
+  if (const auto mounted = directory->mounted_.find(name); mounted != directory->mounted_.end()) {
+    return mounted->second;
+  }
+  if (const auto known = directory->children_.find(name); known != directory->children_.end()) {
+    Node& child = *known->second;
+    if (child.IsCurrent()) return child.shared_from_this();
+    Removed(child);
+  }
+  if (name.size() > NAME_MAX) return Errno{ENAMETOOLONG};
+  NodePtr child = TRY(directory->Lookup(name));
+  Added(directory, std::string(name), child);
+  return child;
+}
+
+Result<std::vector<DirectoryEntry>> View::List(Node& directory) {
+  std::vector<DirectoryEntry> entries = TRY(directory.List());
+  if (directory.mounted_.empty()) return entries;
+  std::erase_if(entries, [&](const auto& entry) { return directory.mounted_.contains(entry.name); });
+  for (const auto& [name, root] : directory.mounted_) {
+    const uint64_t inode = TRY(root->StatRecent()).inode;
+    entries.push_back({name, inode, static_cast<uint8_t>(IFTODT(root->type()))});
+  }
+  return entries;
+}
+
+void View::Added(const NodePtr& directory, const std::string& name, const NodePtr& node) {
+  node->mount_ = directory->mount_;
+  node->removed_ = true;
+  if (name.empty()) {
+    const Result<Attributes> attributes = node->Stat();
+    node->parent_ = directory;
+    node->name_ = Cat("#", attributes.ok() ? attributes->inode : 0);
+    return;
+  }
+  Moved(*node, directory, name);
+  if (!node->is_directory() && !node->is_symlink()) return;
+  if (cache_.size() < kCachedNodes) {
+    cache_.push_back(node);
+  } else {
+    cache_[cache_next_++ % kCachedNodes] = node;
+  }
+}
+
+void View::Removed(Node& node) {
+  if (!std::exchange(node.removed_, true)) node.parent_->children_.erase(node.name_);
+}
+
+void View::Moved(Node& node, NodePtr directory, std::string name) {
+  Removed(node);
+  if (const auto old = directory->children_.find(name); old != directory->children_.end()) {
+    Removed(*old->second);
+  }
+  directory->children_.emplace(name, &node);
+  node.parent_ = std::move(directory);
+  node.name_ = std::move(name);
+  node.removed_ = false;
+}
+
+Result<OwnedFd> View::FifoHandle(Node& fifo) {
+  if (OwnedFd own = TRY(fifo.Open(O_PATH)); own.valid()) return own;
+  if (!fifo.private_fifo_) {
+    const FileKey key = TRY(fifo.Stat()).key();
+    absl::erase_if(fifos_, [](const auto& entry) { return entry.second.expired(); });
+    if (!fifos_.contains(key)) {
+      TRY(Succeeded(mknodat(scratch_.get(), "fifo", S_IFIFO | 0600, 0)));
+      Result<OwnedFd> handle = OpenAt(scratch_.get(), "fifo", O_PATH);
+      unlinkat(scratch_.get(), "fifo", 0);
+      fifo.private_fifo_ = std::make_shared<OwnedFd>(TRY(std::move(handle)));
+      fifos_[key] = fifo.private_fifo_;
+    }
+    fifo.private_fifo_ = fifos_[key].lock();
+  }
+  return Duplicate(fifo.private_fifo_->get());
+}
+
+std::shared_ptr<void> View::MarkRunning(FileKey file) {
+  ++running_[file];
+  return {nullptr, [this, file](void*) {
+            if (--running_[file] == 0) running_.erase(file);
+          }};
+}
+
+}  // namespace picket::fs

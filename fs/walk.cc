@@ -1,0 +1,71 @@
+#include "fs/walk.h"
+
+#include <unistd.h>
+
+namespace picket::fs {
+namespace {
+
+constexpr int kMaxLinks = 40;
+
+}  // namespace
+
+Result<> CheckAccess(const Caller& caller, Node& node, int access) {
+  const Attributes attributes = TRY(node.StatRecent());
+  const bool secret = node.mount().public_only && (access & ~attributes.mode & (R_OK | X_OK)) != 0;
+  if (secret || !caller.credentials.Permits(attributes, access)) return Errno{EACCES};
+  return Ok{};
+}
+
+Result<> Walk::CountLink() {
+  if (++links_ > kMaxLinks) return Errno{ELOOP};
+  return Ok{};
+}
+
+Result<NodePtr> Walk::Step(const NodePtr& directory, std::string_view name) {
+  if (name.empty() || name == ".") return directory;
+  if (name == "..") return directory->parent() ? directory->parent() : directory;
+  return caller_.view.Child(directory, name);
+}
+
+Result<NodePtr> Walk::Last(const Parent& parent) { return Step(parent.directory, parent.name); }
+
+// NOLINTNEXTLINE(misc-no-recursion): bounded by kMaxLinks.
+Result<NodePtr> Walk::Follow(NodePtr directory, NodePtr node) {
+  if (!node->is_symlink()) return node;
+  TRY(CountLink());
+  if (NodePtr target = TRY(node->Jump())) return target;
+  return Resolve(std::move(directory), TRY(node->ReadLink()), true);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion)
+Result<Parent> Walk::ResolveParent(NodePtr start, std::string_view path) {
+  if (path.empty()) return Errno{ENOENT};
+  NodePtr at = path.front() == '/' ? caller_.view.root() : std::move(start);
+  size_t begin = path.find_first_not_of('/');
+  if (begin == std::string_view::npos) return Parent{std::move(at)};
+  while (true) {
+    if (!at->is_directory()) return Errno{ENOTDIR};
+    TRY(CheckAccess(caller_, *at, X_OK));
+    const size_t end = path.find('/', begin);
+    const std::string_view name = path.substr(begin, end - begin);
+    begin = path.find_first_not_of('/', end);
+    if (begin == std::string_view::npos) {
+      return Parent{std::move(at), std::string(name), end != std::string_view::npos};
+    }
+    NodePtr next = TRY(Step(at, name));
+    at = TRY(Follow(std::move(at), std::move(next)));
+  }
+}
+
+// NOLINTNEXTLINE(misc-no-recursion)
+Result<NodePtr> Walk::Resolve(NodePtr start, std::string_view path, bool follow) {
+  Parent parent = TRY(ResolveParent(std::move(start), path));
+  NodePtr node = TRY(Last(parent));
+  if (follow || parent.trailing_slash) {
+    node = TRY(Follow(std::move(parent.directory), std::move(node)));
+  }
+  if (parent.trailing_slash && !node->is_directory()) return Errno{ENOTDIR};
+  return node;
+}
+
+}  // namespace picket::fs

@@ -1,0 +1,53 @@
+// Path resolution, by Linux's rules. ".." is the parent in the view, and a symlink's target is
+// resolved in the view, so no path leads out of it.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "fs/node.h"
+#include "fs/view.h"
+
+namespace picket::fs {
+
+// Someone acting on a view.
+struct Caller {
+  View& view;
+  const Credentials& credentials;
+};
+
+// All of a path but its last name, resolved.
+struct Parent {
+  NodePtr directory;
+  std::string name;  // Empty for "/".
+  bool trailing_slash = false;
+
+  // The name is one that can be made or removed.
+  bool ordinary() const { return !name.empty() && name != "." && name != ".."; }
+};
+
+// The resolution of one path. Relative paths start at `start`.
+class Walk {
+ public:
+  explicit Walk(const Caller& caller) : caller_(caller) {}
+
+  Result<NodePtr> Resolve(NodePtr start, std::string_view path, bool follow);
+  Result<Parent> ResolveParent(NodePtr start, std::string_view path);
+  // What the last name leads to, a symlink as itself.
+  Result<NodePtr> Last(const Parent& parent);
+  // Counts one symlink. ELOOP past Linux's limit.
+  Result<> CountLink();
+
+ private:
+  Result<NodePtr> Step(const NodePtr& directory, std::string_view name);
+  Result<NodePtr> Follow(NodePtr directory, NodePtr node);
+
+  Caller caller_;
+  int links_ = 0;
+};
+
+// Whether the caller may read, write or execute: a mask of R_OK, W_OK and X_OK. Says nothing of
+// read-only mounts.
+Result<> CheckAccess(const Caller& caller, Node& node, int access);
+
+}  // namespace picket::fs
