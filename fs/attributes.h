@@ -46,7 +46,9 @@ struct AttributeChange {
   timespec accessed{0, UTIME_OMIT};
   timespec modified{0, UTIME_OMIT};
 
-  bool sets_times() const { return accessed.tv_nsec != UTIME_OMIT || modified.tv_nsec != UTIME_OMIT; }
+  bool sets_times() const {
+    return accessed.tv_nsec != UTIME_OMIT || modified.tv_nsec != UTIME_OMIT;
+  }
 };
 
 // Who is asking. These are the sentry's own users: the host sees none of them.

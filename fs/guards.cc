@@ -14,7 +14,8 @@ Result<> CheckPolicy(std::string_view path, EntryChange change) {
   path.remove_prefix(1);
   const policy::Protection protection = policy::ProtectionOf(path);
   bool allowed = protection == policy::Protection::kNone;
-  if (change == EntryChange::kEmptyDirectory) allowed = protection != policy::Protection::kProtected;
+  if (change == EntryChange::kEmptyDirectory)
+    allowed = protection != policy::Protection::kProtected;
   if (change == EntryChange::kTree) allowed = policy::MayMoveTree(path);
   if (!allowed) return Errno{EACCES};
   return Ok{};

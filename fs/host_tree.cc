@@ -80,10 +80,10 @@ class HostNode final : public Node {
   Result<OpenNode> Create(const std::string& name, const NewFile& file) override {
     OwnedFd fd = TRY(MakeOnHost(name, file));
     file_->Touch();
-    HostFilePtr made = fd.valid() ? std::make_shared<HostFile>(tree_->host, file_,
-                                                               name.empty() ? "#" : name,
-                                                               TRY(StatAt(fd.get())))
-                                  : TRY(file_->Child(name));
+    HostFilePtr made =
+        fd.valid() ? std::make_shared<HostFile>(tree_->host, file_, name.empty() ? "#" : name,
+                                                TRY(StatAt(fd.get())))
+                   : TRY(file_->Child(name));
     NodePtr node = Wrap(made);
     if (tree_->host.ids().identity &&
         (made->info().stx_uid != file.uid || made->info().stx_gid != file.gid)) {
@@ -120,7 +120,8 @@ class HostNode final : public Node {
     const int from_handle = TRY(file_->Handle());
     const int to_handle = TRY(destination->Handle());
     const auto rename = [&](unsigned flags) {
-      return Succeeded(renameat2(from_handle, child.name().c_str(), to_handle, name.c_str(), flags));
+      return Succeeded(
+          renameat2(from_handle, child.name().c_str(), to_handle, name.c_str(), flags));
     };
     // A name that we found free must not be taken from a host program that made it meanwhile.
     Result<> renamed = rename(exchange ? RENAME_EXCHANGE : (replaced ? 0 : RENAME_NOREPLACE));
@@ -199,8 +200,9 @@ class HostNode final : public Node {
     const mode_t mode = file.mode & ~kSetIdBits;
     if (S_ISREG(mode)) {
       // O_EXCL also keeps a symlink from being followed.
-      return name.empty() ? OpenAt(directory, ".", file.open_flags | O_TMPFILE, mode & 07777)
-                          : OpenAt(directory, name, file.open_flags | O_CREAT | O_EXCL, mode & 07777);
+      return name.empty()
+                 ? OpenAt(directory, ".", file.open_flags | O_TMPFILE, mode & 07777)
+                 : OpenAt(directory, name, file.open_flags | O_CREAT | O_EXCL, mode & 07777);
     }
     if (S_ISDIR(mode)) {
       TRY(Succeeded(mkdirat(directory, name.c_str(), mode & 07777)));
@@ -223,7 +225,8 @@ class HostNode final : public Node {
     }
     const OwnedFd bytes = TRY(OpenAt(tree_->copies, ".", O_TMPFILE | O_WRONLY, 0600));
     TRY(CopyContent(TRY(file_->Open(O_RDONLY)).get(), bytes.get()));
-    HostFilePtr file = TRY(HostFile::Adopt(tree_->host, TRY(tree_->host.Reopen(bytes.get(), O_PATH))));
+    HostFilePtr file =
+        TRY(HostFile::Adopt(tree_->host, TRY(tree_->host.Reopen(bytes.get(), O_PATH))));
     auto copy = std::make_shared<LockCopy>(LockCopy{stamp, std::move(file)});
     copies[stamp.id] = copy;
     return copy;

@@ -72,7 +72,8 @@ Result<OpenNode> OpenOrCreate(const Caller& caller, NodePtr start, std::string p
 
 Result<OpenNode> OpenOnce(const Caller& caller, NodePtr start, std::string_view path, int flags,
                           mode_t mode) {
-  if ((flags & kTemporaryBit) != 0) return OpenTemporary(caller, std::move(start), path, flags, mode);
+  if ((flags & kTemporaryBit) != 0)
+    return OpenTemporary(caller, std::move(start), path, flags, mode);
   if ((flags & O_CREAT) != 0) {
     return OpenOrCreate(caller, std::move(start), std::string(path), flags, mode);
   }
@@ -93,14 +94,18 @@ int DescriptionFlags(int flags) {
   return flags & (O_ACCMODE | O_APPEND | O_NONBLOCK | O_SYNC | O_DSYNC | O_DIRECT);
 }
 
-Result<OpenNode> Open(const Caller& caller, NodePtr start, std::string_view path, int flags,
-                      mode_t mode) {
+Result<int> CheckOpenFlags(int flags) {
   if ((flags & O_PATH) != 0) flags &= O_PATH | O_DIRECTORY | O_NOFOLLOW;
   if ((flags & O_CREAT) != 0 && (flags & O_DIRECTORY) != 0) return Errno{EINVAL};
   if ((flags & kTemporaryBit) != 0 &&
       ((flags & O_DIRECTORY) == 0 || (flags & O_ACCMODE) == O_RDONLY)) {
     return Errno{EINVAL};
   }
+  return flags;
+}
+
+Result<OpenNode> Open(const Caller& caller, NodePtr start, std::string_view path, int flags,
+                      mode_t mode) {
   // The host can replace a file between our finding and opening it, as editors do when they save.
   for (int tries = 8;; --tries) {
     Result<OpenNode> opened = OpenOnce(caller, start, path, flags, mode);
@@ -131,8 +136,9 @@ Result<OpenNode> OpenExisting(const Caller& caller, NodePtr node, int flags) {
     if (caller.view.IsRunning(attributes.key())) return Errno{ETXTBSY};
     TRY(DropSetIdBits(caller, *node, attributes));
   }
-  OwnedFd fd = node->type() == S_IFIFO ? TRY(caller.view.FifoHandle(*node))
-                                       : TRY(node->Open(DescriptionFlags(flags) | (flags & O_TRUNC)));
+  OwnedFd fd = node->type() == S_IFIFO
+                   ? TRY(caller.view.FifoHandle(*node))
+                   : TRY(node->Open(DescriptionFlags(flags) | (flags & O_TRUNC)));
   return OpenNode{std::move(node), std::move(fd)};
 }
 

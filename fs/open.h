@@ -8,7 +8,11 @@
 
 namespace picket::fs {
 
-// As open(2) does, with the umask already taken from `mode`. Never blocks, so the descriptor is:
+// Returns the flags that count, or EINVAL for a combination that Linux refuses.
+Result<int> CheckOpenFlags(int flags);
+
+// As open(2) does, with checked flags and the umask already taken from `mode`. Never blocks, so the
+// descriptor is:
 //  - none for a directory or with O_PATH: the guest may hold neither;
 //  - for a FIFO, an O_PATH handle to be reopened, which can wait;
 //  - otherwise the host's own, with the access asked for.

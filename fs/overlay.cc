@@ -57,7 +57,8 @@ void Overlay::NoteRead(const Stamp& lower_file) {
 
 bool Overlay::GuestHasSeen(const Stamp& lower_file) const {
   const auto read = versions_read.find(lower_file.id);
-  return lower_file.changed <= started || (read != versions_read.end() && read->second == lower_file);
+  return lower_file.changed <= started ||
+         (read != versions_read.end() && read->second == lower_file);
 }
 
 OverlayNode::OverlayNode(std::shared_ptr<Overlay> overlay, HostFilePtr lower)
@@ -87,7 +88,8 @@ HostFile* OverlayNode::LowerDirectory() {
   if (current) return lower_.get();
 
   lower_ = overlay_->lower;
-  for (const absl::string_view name : absl::StrSplit(upper_->origin->path, '/', absl::SkipEmpty())) {
+  for (const absl::string_view name :
+       absl::StrSplit(upper_->origin->path, '/', absl::SkipEmpty())) {
     Result<HostFilePtr> child = lower_->Child({name.data(), name.size()});
     lower_ = child.ok() && (*child)->type() == S_IFDIR ? std::move(child).value() : nullptr;
     if (!lower_) break;
@@ -207,7 +209,8 @@ Result<std::vector<DirectoryEntry>> OverlayNode::List() {
   std::vector<DirectoryEntry> entries;
   if (HostFile* lower = LowerDirectory()) entries = TRY(lower->List());
   if (!upper_) return entries;
-  std::erase_if(entries, [this](const auto& entry) { return upper_->entries.contains(entry.name); });
+  std::erase_if(entries,
+                [this](const auto& entry) { return upper_->entries.contains(entry.name); });
   for (const auto& [name, id] : upper_->entries) {
     if (id == kWhiteout) continue;
     const std::shared_ptr<LayerInode> inode = layer().Find(id);

@@ -53,7 +53,8 @@ Result<> OverlayNode::CopyUp(Purpose purpose) {
     if (!at->is_mount_root() && (at->removed() || !at->IsCurrent())) return Errno{ENOENT};
     ancestors.push_back(at);
   }
-  for (; !ancestors.empty(); ancestors.pop_back()) TRY(ancestors.back()->CopyUpAlone(Purpose::kKeep));
+  for (; !ancestors.empty(); ancestors.pop_back())
+    TRY(ancestors.back()->CopyUpAlone(Purpose::kKeep));
   return CopyUpAlone(purpose);
 }
 
@@ -93,7 +94,8 @@ Result<HostFilePtr> OverlayNode::CopyData(InodeId id, Purpose purpose) {
   unlinkat(directory, kCopyInProgress, 0);  // Left by a sentry that was killed.
   const std::string name = Layer::DataName(id);
   Result<> copied = copy();
-  if (copied.ok()) copied = Succeeded(renameat(directory, kCopyInProgress, directory, name.c_str()));
+  if (copied.ok())
+    copied = Succeeded(renameat(directory, kCopyInProgress, directory, name.c_str()));
   if (!copied.ok()) unlinkat(directory, kCopyInProgress, 0);
   TRY(copied);
   return overlay_->data->Child(name);
@@ -173,7 +175,8 @@ Result<OpenNode> OverlayNode::Create(const std::string& name, const NewFile& fil
                            .target = file.target,
                            .written = S_ISREG(file.mode)};
   if (S_ISREG(file.mode)) return CreateRegular(name, record, file.open_flags);
-  TRY(layer().Commit({{{record}}, {{upper_->id, name, record.id, S_ISDIR(file.mode) ? 1 : 0, now}}}));
+  TRY(layer().Commit(
+      {{{record}}, {{upper_->id, name, record.id, S_ISDIR(file.mode) ? 1 : 0, now}}}));
   return OpenNode{std::make_shared<OverlayNode>(overlay_, layer().Find(record.id))};
 }
 

@@ -17,11 +17,6 @@ uint64_t InodeOfPath(const std::string& path) {
 
 }  // namespace
 
-void SyntheticNode::SetOwner(uid_t uid, gid_t gid) {
-  uid_ = uid;
-  gid_ = gid;
-}
-
 uint64_t SyntheticNode::Inode() {
   if (inode_ == 0) inode_ = InodeOfPath(PathFrom(nullptr));
   return inode_;
@@ -32,10 +27,11 @@ uint64_t SyntheticNode::InodeOfChild(std::string_view name) {
 }
 
 Result<Attributes> SyntheticNode::Stat() {
+  const auto [uid, gid] = owner_ ? owner_() : std::pair<uid_t, gid_t>();
   // A directory's link count of 1 says that it does not count its subdirectories.
   return Attributes{.mode = mode_,
-                    .uid = uid_,
-                    .gid = gid_,
+                    .uid = uid,
+                    .gid = gid,
                     .device = fs_.device,
                     .inode = Inode(),
                     .block_size = 1024,

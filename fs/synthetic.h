@@ -24,7 +24,8 @@ class SyntheticNode : public Node {
   // `fs` outlives the node.
   SyntheticNode(const SyntheticFs& fs, mode_t mode) : Node(mode), fs_(fs), mode_(mode) {}
 
-  void SetOwner(uid_t uid, gid_t gid);
+  // Otherwise it is root's.
+  void SetOwner(std::function<std::pair<uid_t, gid_t>()> owner) { owner_ = std::move(owner); }
   // The node is looked up anew once this is false.
   void SetCondition(std::function<bool()> exists) { exists_ = std::move(exists); }
 
@@ -41,8 +42,7 @@ class SyntheticNode : public Node {
 
   const SyntheticFs& fs_;
   mode_t mode_;
-  uid_t uid_ = 0;
-  gid_t gid_ = 0;
+  std::function<std::pair<uid_t, gid_t>()> owner_;
   uint64_t inode_ = 0;
   std::function<bool()> exists_;
 };

@@ -45,7 +45,8 @@ Result<NodePtr> View::Child(const NodePtr& directory, std::string_view name) {
 Result<std::vector<DirectoryEntry>> View::List(Node& directory) {
   std::vector<DirectoryEntry> entries = TRY(directory.List());
   if (directory.mounted_.empty()) return entries;
-  std::erase_if(entries, [&](const auto& entry) { return directory.mounted_.contains(entry.name); });
+  std::erase_if(entries,
+                [&](const auto& entry) { return directory.mounted_.contains(entry.name); });
   for (const auto& [name, root] : directory.mounted_) {
     const uint64_t inode = TRY(root->StatRecent()).inode;
     entries.push_back({name, inode, static_cast<uint8_t>(IFTODT(root->type()))});

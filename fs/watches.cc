@@ -222,7 +222,8 @@ void Watches::Push(Queue& queue, int descriptor, uint32_t mask, uint32_t cookie,
                                 ? Encode(descriptor, mask, cookie, name)
                                 : Encode(-1, IN_Q_OVERFLOW, 0, "");
   // Linux merges an event with an equal one that is still unread.
-  if (event == queue.last_event && (!queue.backlog.empty() || HasUnread(queue.socket.get()))) return;
+  if (event == queue.last_event && (!queue.backlog.empty() || HasUnread(queue.socket.get())))
+    return;
   if (queue.backlog.size() > kMaxQueuedEvents) return;
   queue.backlog.push_back(event);
   queue.last_event = event;

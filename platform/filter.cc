@@ -43,8 +43,8 @@ Result<> AddRule(scmp_filter_ctx context, const FilterRule& rule) {
                         ? scmp_arg_cmp{test.index, SCMP_CMP_NE, test.value, 0}
                         : scmp_arg_cmp{test.index, SCMP_CMP_MASKED_EQ, test.mask, test.value});
   }
-  return Library(seccomp_rule_add_exact_array(context, ActionCode(rule.action, rule.error), rule.number,
-                                              tests.size(), tests.data()));
+  return Library(seccomp_rule_add_exact_array(context, ActionCode(rule.action, rule.error),
+                                              rule.number, tests.size(), tests.data()));
 }
 
 Result<FilterProgram> Compile(const Filter& filter) {

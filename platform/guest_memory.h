@@ -34,18 +34,17 @@ class GuestMemory {
   Result<std::string> ReadString(uint64_t address, size_t limit) const;
 
   template <typename T>
-    requires std::is_trivially_copyable_v<T>
-  Result<std::remove_const_t<T>> Read(GuestPtr<T> source) const {
+  requires std::is_trivially_copyable_v<T> Result<std::remove_const_t<T>> Read(GuestPtr<T> source)
+  const {
     std::remove_const_t<T> copy{};
     TRY(ReadExact(source.address, std::as_writable_bytes(std::span(&copy, 1))));
     return copy;
   }
 
   template <typename T>
-    requires std::is_trivially_copyable_v<T>
-  Result<> Write(GuestPtr<T> target, const std::type_identity_t<T>& value) const {
-    return WriteExact(target.address, std::as_bytes(std::span(&value, 1)));
-  }
+  requires std::is_trivially_copyable_v<T> Result<> Write(GuestPtr<T> target,
+                                                          const std::type_identity_t<T>& value)
+  const { return WriteExact(target.address, std::as_bytes(std::span(&value, 1))); }
 
  private:
   Tid tid_;

@@ -29,8 +29,8 @@ Result<Stop> StopQueue::WaitFor(Tid tid) {
   if (std::ranges::find(kept_, tid, &Stop::tid) != kept_.end()) return Errno{ESRCH};
   while (true) {
     Stop stop;
-    stop.tid = Tid{TRY(Checked(static_cast<pid_t>(
-        TEMP_FAILURE_RETRY(waitpid(-1, &stop.status, __WALL)))))};
+    stop.tid = Tid{
+        TRY(Checked(static_cast<pid_t>(TEMP_FAILURE_RETRY(waitpid(-1, &stop.status, __WALL)))))};
     const bool gone =
         stop.ended() || stop.event() == PTRACE_EVENT_EXIT || stop.event() == PTRACE_EVENT_EXEC;
     if (stop.tid == tid && !gone) return stop;

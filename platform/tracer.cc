@@ -139,7 +139,8 @@ Result<> Tracer::OnEvent(Thread& thread, const Stop& stop) {
       // A leader's end is not reported while other threads live, so note it now.
       thread.exiting = true;
       thread.held.reset();
-      for (PendingSteer& pending : steers_) pending.caller.lost_ |= pending.caller.tid() == stop.tid;
+      for (PendingSteer& pending : steers_)
+        pending.caller.lost_ |= pending.caller.tid() == stop.tid;
       return Succeeded(ptrace(PTRACE_CONT, HostPid(stop.tid), nullptr, 0));
     default:
       thread.in_vfork = false;

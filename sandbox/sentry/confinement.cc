@@ -1,0 +1,177 @@
+#include "sandbox/sentry/confinement.h"
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/kcmp.h>
+#include <linux/securebits.h>
+#include <linux/sockios.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "base/status.h"
+#include "platform/notify_ioctls.h"
+
+namespace picket::sandbox {
+namespace {
+
+using platform::ArgumentTest;
+using platform::FilterAction;
+using platform::HasNone;
+using platform::IntIs;
+
+constexpr uint64_t kSetIdBits = S_ISUID | S_ISGID;
+
+class AllowList {
+ public:
+  void Any(std::initializer_list<int> numbers) {
+    for (const int number : numbers) filter.rules.push_back({number});
+  }
+  void If(int number, ArgumentTest test) {
+    filter.rules.push_back({number, FilterAction::kAllow, {test}});
+  }
+  void OneOf(int number, unsigned index, std::initializer_list<uint64_t> values) {
+    for (const uint64_t value : values) If(number, IntIs(index, value));
+  }
+
+  platform::Filter filter;
+};
+
+// libc, libstdc++ and Abseil: memory that is never executable, threads, locks, clocks and dying.
+void AllowRuntime(AllowList& allow) {
+  allow.Any({SYS_brk,
+             SYS_munmap,
+             SYS_mremap,
+             SYS_futex,
+             SYS_rseq,
+             SYS_set_robust_list,
+             SYS_rt_sigprocmask,
+             SYS_rt_sigaction,
+             SYS_rt_sigreturn,
+             SYS_restart_syscall,
+             SYS_sched_yield,
+             SYS_sched_getaffinity,
+             SYS_clock_gettime,
+             SYS_gettimeofday,
+             SYS_clock_nanosleep,
+             SYS_getpid,
+             SYS_gettid,
+             SYS_getrandom,
+             SYS_exit,
+             SYS_exit_group});
+  allow.If(SYS_mmap, HasNone(2, PROT_EXEC));
+  allow.If(SYS_mprotect, HasNone(2, PROT_EXEC));
+  allow.OneOf(SYS_madvise, 2, {MADV_DONTNEED});
+  allow.OneOf(SYS_clone, 0,
+              {CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM |
+               CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID});
+  allow.filter.rules.push_back({SYS_clone3, FilterAction::kFail});  // libc falls back to clone.
+}
+
+// fs/, beneath the granted trees. Nothing here can make a set-id file or a device.
+void AllowFiles(AllowList& allow) {
+  allow.Any({SYS_read,
+             SYS_write,
+             SYS_pread64,
+             SYS_pwrite64,
+             SYS_lseek,
+             SYS_close,
+             SYS_statx,
+             SYS_fstat,
+             SYS_newfstatat,
+             SYS_fstatfs,
+             SYS_getdents64,
+             SYS_readlinkat,
+             SYS_faccessat2,
+             SYS_mkdirat,
+             SYS_symlinkat,
+             SYS_linkat,
+             SYS_unlinkat,
+             SYS_renameat,
+             SYS_renameat2,
+             SYS_fchownat,
+             SYS_utimensat,
+             SYS_ftruncate,
+             SYS_copy_file_range,
+             SYS_sendfile,
+             SYS_fsync,
+             SYS_fdatasync,
+             SYS_syncfs,
+             SYS_flock,
+             SYS_getxattr,
+             SYS_listxattr,
+             SYS_setxattr,
+             SYS_removexattr,
+             SYS_memfd_create,
+             SYS_inotify_init1,
+             SYS_inotify_add_watch,
+             SYS_inotify_rm_watch});
+  allow.If(SYS_openat, HasNone(3, kSetIdBits));
+  allow.If(SYS_fchmodat, HasNone(2, kSetIdBits));
+  for (const uint64_t type : {S_IFIFO, S_IFSOCK}) {
+    allow.If(SYS_mknodat, {2, S_IFMT | kSetIdBits, type});
+  }
+  allow.OneOf(SYS_fcntl, 1, {F_DUPFD_CLOEXEC, F_GETFL, F_OFD_SETLK, F_OFD_SETLKW});
+}
+
+// The event loop, the control socket and inotify's queues. There is no way to name a socket.
+void AllowMessages(AllowList& allow) {
+  allow.Any({SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_wait, SYS_signalfd4, SYS_sendmsg,
+             SYS_recvmsg, SYS_shutdown});
+  allow.filter.rules.push_back({SYS_socketpair,
+                                FilterAction::kAllow,
+                                {IntIs(0, AF_UNIX), IntIs(1, SOCK_SEQPACKET | SOCK_CLOEXEC)}});
+  allow.OneOf(SYS_ioctl, 1, {FIONBIO, SIOCOUTQ, TIOCGPTN});
+}
+
+// platform/ and the handlers, on the guest: the only other processes in the sentry's PID namespace.
+void AllowSupervision(AllowList& allow) {
+  allow.Any({SYS_wait4, SYS_process_vm_readv, SYS_process_vm_writev, SYS_pidfd_open,
+             SYS_pidfd_getfd, SYS_kill, SYS_tgkill, SYS_getpgid, SYS_prlimit64, SYS_sysinfo});
+  allow.OneOf(SYS_kcmp, 2, {KCMP_FILE});
+  allow.OneOf(SYS_ptrace, 0,
+              {PTRACE_CONT, PTRACE_SYSCALL, PTRACE_LISTEN, PTRACE_INTERRUPT, PTRACE_GETREGS,
+               PTRACE_SETREGS, PTRACE_GETEVENTMSG, PTRACE_GETSIGMASK, PTRACE_SETSIGMASK});
+  allow.OneOf(SYS_ioctl, 1,
+              {SECCOMP_IOCTL_NOTIF_RECV, SECCOMP_IOCTL_NOTIF_SEND, SECCOMP_IOCTL_NOTIF_ADDFD,
+               platform::kNotifySetFlags});
+}
+
+}  // namespace
+
+Result<> KeepOnlyCapabilities(uint64_t kept) {
+  // Being user 0 must not bring them back at an exec.
+  TRY(Succeeded(prctl(PR_SET_SECUREBITS, SECBIT_NOROOT | SECBIT_NOROOT_LOCKED)));
+  for (int capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0;) ++capability;
+  if (errno != EINVAL) return LastErrno();  // EINVAL: past the last one.
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  const auto low = static_cast<uint32_t>(kept);
+  const auto high = static_cast<uint32_t>(kept >> 32);
+  std::array<__user_cap_data_struct, 2> sets = {{{low, low, 0}, {high, high, 0}}};
+  return Succeeded(syscall(SYS_capset, &header, sets.data()));
+}
+
+platform::Filter SentryFilter() {
+  AllowList allow;
+  AllowRuntime(allow);
+  AllowFiles(allow);
+  AllowMessages(allow);
+  AllowSupervision(allow);
+  return allow.filter;
+}
+
+absl::Status ConfineSentry(const platform::FilterProgram& filter) {
+  constexpr uint64_t kKept = 1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER;
+  TRY_STATUS(Explain(KeepOnlyCapabilities(kKept), "cannot drop the sentry's capabilities"));
+  return Explain(platform::InstallFilter(filter, false), "cannot install the sentry's filter")
+      .status();
+}
+
+}  // namespace picket::sandbox

@@ -1,0 +1,74 @@
+#include "sandbox/sentry/control.h"
+
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/message.h"
+#include "sentry/kernel.h"
+#include "wire/launch.h"
+
+namespace picket::sandbox {
+namespace {
+
+constexpr size_t kMaxCommand = 256;
+
+Result<> Send(const wire::Report& report, int fd = -1) {
+  return SendMessage(wire::kControlFd, report.SerializeAsString(), fd);
+}
+
+wire::Command Receive() {
+  const Result<Message> message = ReceiveMessage(wire::kControlFd, kMaxCommand);
+  wire::Command command;
+  if (!message.ok() || !command.ParseFromString(message->bytes)) _exit(1);
+  return command;
+}
+
+}  // namespace
+
+Result<> AwaitStart(int terminal_master) {
+  wire::Report ready;
+  ready.set_ready(true);
+  TRY(Send(ready, terminal_master));
+  if (!Receive().has_start()) return Errno{ECANCELED};
+  return Ok{};
+}
+
+void ServeCommand(sentry::Kernel& kernel) {
+  const wire::Command command = Receive();
+  const sentry::Kernel::Lock lock(kernel);
+  if (command.has_stop()) ReportExit(kernel, SIGKILL);
+  if (command.has_signal()) {
+    kernel.SignalCommand(command.signal().number(), command.signal().whole_group());
+  }
+}
+
+void ReportStopped(int signal) {
+  wire::Report report;
+  report.set_stopped(signal);
+  Send(report).IgnoreError();  // If the monitor has gone, ServeCommand finds out.
+}
+
+void ReportExit(sentry::Kernel& kernel, int wait_status) {
+  wire::Report report;
+  report.mutable_exited()->set_wait_status(wait_status);
+  for (const auto& [name, stats] : kernel.observer().stats()) {
+    wire::Report::CallStats& row = *report.mutable_exited()->add_stats();
+    row.set_name(std::string(name));
+    row.set_calls(stats.calls);
+    row.set_errors(stats.errors);
+    row.set_nanoseconds(absl::ToInt64Nanoseconds(stats.time));
+  }
+  // With the lock held, no change to a layer is half made.
+  _exit(Send(report).ok() ? 0 : 1);
+}
+
+void ReportFailure(wire::Report::Failed::Cause cause, const absl::Status& status) {
+  wire::Report report;
+  report.mutable_failed()->set_cause(cause);
+  report.mutable_failed()->set_message(std::string(status.message().substr(0, 8192)));
+  Send(report).IgnoreError();
+  _exit(1);
+}
+
+}  // namespace picket::sandbox

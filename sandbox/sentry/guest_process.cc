@@ -1,0 +1,118 @@
+#include "sandbox/sentry/guest_process.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/message.h"
+#include "base/status.h"
+#include "base/strings.h"
+#include "sandbox/sentry/confinement.h"
+#include "sandbox/sentry/host_mounts.h"
+
+namespace picket::sandbox {
+namespace {
+
+// On the channel, the child sends its procfs or what went wrong, and the parent one word to go on.
+constexpr size_t kMaxMessage = 4096;
+
+std::vector<char*> Pointers(const google::protobuf::RepeatedPtrField<std::string>& strings) {
+  std::vector<char*> pointers;
+  for (const std::string& string : strings) pointers.push_back(const_cast<char*>(string.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+Result<> TakeStreams(const GuestStart& start) {
+  TRY(Succeeded(setsid()));
+  for (int number = 0; number < 3; ++number) TRY(Checked(dup2(start.streams[number], number)));
+  if (start.spec.terminal_streams_size() > 0) {
+    TRY(Succeeded(ioctl(static_cast<int>(start.spec.terminal_streams(0)), TIOCSCTTY, 0)));
+  }
+  return Succeeded(close_range(3, ~0U, CLOSE_RANGE_CLOEXEC));
+}
+
+Result<> BecomeGuest(const GuestStart& start) {
+  TRY(Succeeded(chdir("/")));
+  TRY(TakeStreams(start));
+  // Raw calls: libc would look for the other threads of the process that we were cloned from.
+  const wire::Spec& spec = start.spec;
+  TRY(Succeeded(syscall(SYS_setresgid, spec.gid(), spec.gid(), spec.gid())));
+  TRY(Succeeded(syscall(SYS_setresuid, spec.uid(), spec.uid(), spec.uid())));
+  return KeepOnlyCapabilities(0);
+}
+
+// Returns only on failure.
+absl::Status RunChild(const GuestStart& start, int channel) {
+  constexpr std::string_view kWhat = "cannot set up the guest's first process";
+  OwnedFd proc = TRY_STATUS(MountProcesses());
+  TRY_STATUS(Explain(Succeeded(unshare(CLONE_NEWUSER)),
+                     "cannot nest a user namespace (`picket doctor` names the remedy)"));
+  TRY_STATUS(Explain(SendMessage(channel, "proc", proc.get()), kWhat));
+  TRY_STATUS(Explain(ReceiveMessage(channel, kMaxMessage), kWhat));
+  TRY_STATUS(Explain(BecomeGuest(start), kWhat));
+
+  std::vector<char*> arguments = Pointers(start.spec.arguments());
+  arguments.insert(arguments.begin(), const_cast<char*>("picket-init"));
+  const bool notify = start.spec.platform() == wire::Spec::NOTIFY;
+  const Errno error = platform::EnterLoader(start.filter, notify, arguments.data(),
+                                            Pointers(start.spec.environment()).data());
+  if (error == Errno{EBUSY}) {
+    return absl::FailedPreconditionError(
+        "another program already listens to this process's system calls: use --platform ptrace");
+  }
+  return ErrnoStatus(error, "cannot install the guest's seccomp filter (see `picket doctor`)");
+}
+
+// What the guest is to itself is what the kernel tells it in signals and socket credentials.
+Result<> MapIds(int proc, pid_t pid, const wire::Spec& spec) {
+  const auto map = [&](const char* file, uint32_t inside, uint32_t outside) -> Result<> {
+    return WriteAll(TRY(OpenAt(proc, Cat(pid, "/", file), O_WRONLY)).get(),
+                    Cat(inside, " ", outside, " 1\n"));
+  };
+  TRY(map("uid_map", spec.uid(), spec.host_identity().guest_uid()));
+  return map("gid_map", spec.gid(), spec.host_identity().guest_gid());
+}
+
+}  // namespace
+
+absl::StatusOr<GuestProcess> GuestProcess::Start(const GuestStart& start, int sentry_proc) {
+  constexpr std::string_view kWhat = "cannot start the guest's first process";
+  SocketPair channel = TRY_STATUS(Explain(MakeMessagePair(), kWhat));
+  const auto pid = static_cast<pid_t>(
+      TRY_STATUS(Explain(Checked(syscall(SYS_clone, CLONE_NEWPID | SIGCHLD, 0, 0, 0, 0)), kWhat)));
+  if (pid == 0) {
+    const absl::Status failure = RunChild(start, channel.theirs.get());
+    SendMessage(channel.theirs.get(), std::string(failure.message())).IgnoreError();
+    _exit(1);
+  }
+  channel.theirs = {};
+  GuestProcess guest(platform::Tid{pid}, std::move(channel.ours));
+  Message first = TRY_STATUS(Explain(ReceiveMessage(guest.channel_.get(), kMaxMessage), kWhat));
+  if (!first.fd.valid()) return absl::InternalError(first.bytes);
+  guest.proc_ = std::move(first.fd);
+  TRY_STATUS(Explain(MapIds(sentry_proc, pid, start.spec), "cannot map the guest's user"));
+  return guest;
+}
+
+absl::Status GuestProcess::RunToLoader(platform::Platform& platform) {
+  TRY_STATUS(
+      Explain(platform.Attach(tid_), "cannot trace the guest (`picket doctor` names the remedy)"));
+  TRY_STATUS(Explain(SendMessage(channel_.get(), "go"), "the guest's first process has gone"));
+  const Result<> arrived = platform.AwaitLoader();
+  const OwnedFd channel = std::move(channel_);
+  if (arrived.ok()) return absl::OkStatus();
+  const Result<Message> reason = ReceiveMessage(channel.get(), kMaxMessage, MSG_DONTWAIT);
+  if (reason.ok()) return absl::InternalError(reason->bytes);
+  return absl::InternalError(
+      "cannot run the loader: the arguments may be too long, or a security module forbids it");
+}
+
+}  // namespace picket::sandbox

@@ -1,0 +1,127 @@
+#include "sandbox/sentry/host_mounts.h"
+
+#include <fcntl.h>
+#include <sys/mount.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/status.h"
+#include "base/strings.h"
+#include "platform/loader/protocol.h"
+#include "platform/platform.h"
+
+namespace picket::sandbox {
+namespace {
+
+constexpr uint64_t kInert = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
+
+using Options = std::initializer_list<std::pair<const char*, const char*>>;
+
+Result<OwnedFd> NewMount(const char* type, Options options, unsigned attributes) {
+  const OwnedFd context = TRY(Own(fsopen(type, FSOPEN_CLOEXEC)));
+  for (const auto& [key, value] : options) {
+    TRY(Succeeded(fsconfig(context.get(), FSCONFIG_SET_STRING, key, value, 0)));
+  }
+  TRY(Succeeded(fsconfig(context.get(), FSCONFIG_CMD_CREATE, nullptr, nullptr, 0)));
+  return Own(fsmount(context.get(), FSMOUNT_CLOEXEC, attributes));
+}
+
+Result<> Restrict(int mount, uint64_t attributes) {
+  mount_attr change{.attr_set = attributes};
+  return Succeeded(mount_setattr(mount, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change));
+}
+
+absl::StatusOr<OwnedFd> Grant(const std::string& path, uint64_t attributes) {
+  const auto grant = [&]() -> Result<OwnedFd> {
+    OwnedFd tree = TRY(
+        Own(open_tree(AT_FDCWD, path.c_str(), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE)));
+    TRY(Restrict(tree.get(), attributes));
+    return tree;
+  };
+  return Explain(grant(), "cannot show " + path + " in the sandbox");
+}
+
+// Empty if it has none.
+const std::string& TreePath(const wire::Mount& mount) {
+  return mount.has_host() ? mount.host().path() : mount.layer().lower_path();
+}
+
+// Covers `path` with an empty directory, if a granted tree would otherwise show it.
+absl::Status Mask(const wire::Spec& spec, const std::string& path) {
+  const auto shows = [&path](const wire::Mount& mount) {
+    const std::string& tree = TreePath(mount);
+    return tree == "/" || (!tree.empty() && (path + "/").starts_with(tree + "/"));
+  };
+  if (std::ranges::none_of(spec.mounts(), shows)) return absl::OkStatus();
+  const Result<> masked = Succeeded(mount("tmpfs", path.c_str(), "tmpfs", MS_RDONLY, "mode=0555"));
+  return Explain(masked, "cannot hide " + path + " from the sandbox").status();
+}
+
+absl::StatusOr<std::vector<GrantedTree>> GrantTrees(const wire::Spec& spec) {
+  std::vector<GrantedTree> trees(spec.mounts_size());
+  // Layers first: they lie in a directory that is masked.
+  for (int i = 0; i < spec.mounts_size(); ++i) {
+    const wire::Mount& mount = spec.mounts(i);
+    if (mount.has_layer()) trees[i].layer = TRY_STATUS(Grant(mount.layer().path(), kInert));
+  }
+  for (const std::string& path : spec.masked_host_paths()) TRY_STATUS(Mask(spec, path));
+  for (const char* path : {"/proc", "/sys"}) TRY_STATUS(Mask(spec, path));
+  for (int i = 0; i < spec.mounts_size(); ++i) {
+    const wire::Mount& mount = spec.mounts(i);
+    if (TreePath(mount).empty()) continue;
+    const bool writable = mount.has_host() && !mount.read_only();
+    trees[i].tree = TRY_STATUS(Grant(TreePath(mount), kInert | (writable ? 0 : MOUNT_ATTR_RDONLY)));
+  }
+  return trees;
+}
+
+Result<> Pivot(int proc) {
+  // What the sentry still has open there, its own executable above all, becomes unchangeable.
+  TRY(Restrict(TRY(OpenAt(AT_FDCWD, "/", O_PATH)).get(), MOUNT_ATTR_RDONLY));
+
+  const OwnedFd root = TRY(NewMount("tmpfs", {{"mode", "0111"}, {"size", "1m"}}, kInert));
+  const std::string name = platform::loader::kPath + 1;
+  TRY(WriteAll(TRY(OpenAt(root.get(), name, O_CREAT | O_EXCL | O_WRONLY, 0555)).get(),
+               platform::LoaderImage()));
+  TRY(Restrict(root.get(), MOUNT_ATTR_RDONLY));
+  TRY(Succeeded(move_mount(root.get(), "", AT_FDCWD, "/", MOVE_MOUNT_F_EMPTY_PATH)));
+  TRY(Succeeded(fchdir(root.get())));
+  // This stacks the old root on the new one, from where it can be taken off.
+  TRY(Succeeded(syscall(SYS_pivot_root, ".", ".")));
+  TRY(Succeeded(umount2(".", MNT_DETACH)));
+  return Succeeded(fchdir(proc));
+}
+
+}  // namespace
+
+absl::StatusOr<OwnedFd> MountProcesses() {
+  return Explain(NewMount("proc", {{"subset", "pid"}}, kInert | MOUNT_ATTR_NOEXEC),
+                 "cannot mount a procfs (`picket doctor` names the remedy)");
+}
+
+absl::StatusOr<HostMounts> GrantMounts(const wire::Spec& spec) {
+  constexpr std::string_view kWhat = "cannot make the sandbox's mounts (see `picket doctor`)";
+  TRY_STATUS(Explain(Succeeded(mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr)), kWhat));
+  HostMounts mounts;
+  mounts.proc = TRY_STATUS(MountProcesses());
+  for (const char* name : {"full", "null", "random", "urandom", "zero"}) {
+    mounts.devices[name] =
+        TRY_STATUS(Grant(Cat("/dev/", name), MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID));
+  }
+  mounts.terminals = TRY_STATUS(
+      Explain(NewMount("devpts", {{"mode", "0620"}, {"ptmxmode", "0666"}, {"max", "1024"}},
+                       MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC),
+              kWhat));
+  mounts.scratch = TRY_STATUS(Explain(NewMount("tmpfs", {{"mode", "0700"}}, kInert), kWhat));
+  mounts.stand_ins = TRY_STATUS(Explain(NewMount("tmpfs", {{"mode", "0700"}}, kInert), kWhat));
+  mounts.trees = TRY_STATUS(GrantTrees(spec));
+  return mounts;
+}
+
+absl::Status EnterEmptyRoot(int proc) {
+  return Explain(Pivot(proc), "cannot leave the host's file system").status();
+}
+
+}  // namespace picket::sandbox

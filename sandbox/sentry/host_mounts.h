@@ -1,0 +1,39 @@
+// The mounts that the sentry keeps when it gives up the host's file system. Each is detached: it is
+// reached only through its descriptor, and ".." from its root leads nowhere.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/fd.h"
+#include "wire/control.pb.h"
+
+namespace picket::sandbox {
+
+// For one wire::Mount.
+struct GrantedTree {
+  OwnedFd tree;  // The host tree, or a layer's lower one. Read-only unless the guest may write it.
+  OwnedFd layer;
+};
+
+struct HostMounts {
+  std::vector<GrantedTree> trees;          // In the order of the Spec's mounts.
+  std::map<std::string, OwnedFd> devices;  // By their names in /dev.
+  OwnedFd terminals;                       // A devpts of the sandbox's own.
+  OwnedFd scratch;                         // A tmpfs, for /dev/shm and FIFOs.
+  OwnedFd stand_ins;                       // Another, for sentry::OpenFiles.
+  OwnedFd proc;                            // Of the sentry's PID namespace; processes only.
+};
+
+absl::StatusOr<HostMounts> GrantMounts(const wire::Spec& spec);
+
+// A procfs of the caller's PID namespace, with processes only.
+absl::StatusOr<OwnedFd> MountProcesses();
+
+// Leaves this mount namespace with a read-only root that holds nothing but the loader, and makes
+// `proc` the working directory.
+absl::Status EnterEmptyRoot(int proc);
+
+}  // namespace picket::sandbox

@@ -1,0 +1,154 @@
+#include "sandbox/sentry/view_builder.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/sysmacros.h>
+
+#include "absl/strings/str_split.h"
+#include "base/status.h"
+#include "base/strings.h"
+#include "fs/host_tree.h"
+#include "fs/operations.h"
+#include "fs/overlay.h"
+#include "sentry/proc/procfs.h"
+#include "sentry/terminals.h"
+
+namespace picket::sandbox {
+namespace {
+
+const fs::NewFile kPlainDirectory{S_IFDIR | 0755};
+
+// For a name that is in the view only because something is shown at it or beneath it.
+const fs::MountOptions kFiller{.type = "tmpfs", .read_only = true, .hidden = true};
+
+// Anonymous devices, from the top of their range: the host counts its own from the bottom.
+uint64_t NextDevice(uint64_t& made) { return makedev(0, (1U << 20) - 1 - made++); }
+
+fs::MountOptions OptionsOf(const wire::Mount& mount) {
+  if (!mount.has_host() && !mount.has_layer()) return kFiller;
+  return {.type = mount.has_layer() ? "picket" : "hostfs",
+          .read_only = mount.read_only(),
+          .public_only = mount.host().public_only(),
+          .protect = mount.protect()};
+}
+
+}  // namespace
+
+ViewBuilder::ViewBuilder(const wire::Spec& spec, HostMounts& mounts, fs::Host& host)
+    : spec_(spec),
+      mounts_(mounts),
+      host_(host),
+      proc_{host, NextDevice(devices_made_), PROC_SUPER_MAGIC},
+      sys_{host, NextDevice(devices_made_), SYSFS_MAGIC},
+      dev_{host, NextDevice(devices_made_), TMPFS_MAGIC},
+      filler_{host, NextDevice(devices_made_), TMPFS_MAGIC} {}
+
+absl::StatusOr<fs::View*> ViewBuilder::MakeRoot() {
+  if (spec_.mounts_size() == 0 || !spec_.mounts(0).has_layer()) {
+    return absl::InvalidArgumentError("the sandbox's first mount must be a layer");
+  }
+  fs::NodePtr root = TRY_STATUS(MakeTree(spec_.mounts(0), mounts_.trees[0]));
+  OwnedFd scratch = TRY_STATUS(Explain(Duplicate(mounts_.scratch.get()), "cannot make the view"));
+  view_ = std::make_unique<fs::View>(host_, std::move(scratch), root, OptionsOf(spec_.mounts(0)));
+  return view_.get();
+}
+
+absl::Status ViewBuilder::AddMounts(sentry::Kernel& kernel) {
+  TRY_STATUS(Explain(AddKernelFileSystems(kernel), "cannot make /proc, /sys and /dev"));
+  for (int i = 1; i < spec_.mounts_size(); ++i) TRY_STATUS(Add(spec_.mounts(i), mounts_.trees[i]));
+  return absl::OkStatus();
+}
+
+Result<> ViewBuilder::AddKernelFileSystems(sentry::Kernel& kernel) {
+  TRY(Attach("/proc", sentry::MakeProcfs(kernel, proc_), {"proc"}));
+  TRY(Attach("/sys", sentry::MakeSysfs(kernel, sys_), {.type = "sysfs", .read_only = true}));
+  return AddDevices(kernel);
+}
+
+Result<> ViewBuilder::AddDevices(sentry::Kernel& kernel) {
+  auto dev = std::make_shared<fs::SyntheticDirectory>(dev_, 0755);
+  dev->AddSymlink("fd", "/proc/self/fd");
+  dev->AddSymlink("stdin", "/proc/self/fd/0");
+  dev->AddSymlink("stdout", "/proc/self/fd/1");
+  dev->AddSymlink("stderr", "/proc/self/fd/2");
+  dev->AddSymlink("ptmx", "pts/ptmx");
+  TRY(Attach("/dev", dev, {"tmpfs"}));
+  for (auto& [name, device] : mounts_.devices) {
+    view_->Attach(dev, name, TRY(MakeHostTree(std::move(device), false)), kFiller);
+  }
+  view_->Attach(dev, "tty", sentry::MakeControllingTerminalNode(kernel, dev_), kFiller);
+  view_->Attach(dev, "pts", TRY(MakeHostTree(std::move(mounts_.terminals), true)), {"devpts"});
+
+  TRY(Succeeded(mkdirat(mounts_.scratch.get(), "shm", 0700)));
+  auto memory = fs::Layer::Transient(TRY(OpenAt(mounts_.scratch.get(), "shm", O_DIRECTORY)));
+  const fs::OverlayOptions options{.root_mode = 01777, .device = NextDevice(devices_made_)};
+  view_->Attach(dev, "shm", TRY(fs::MakeOverlay(host_, std::move(memory), options)), {"tmpfs"});
+  return Ok{};
+}
+
+absl::Status ViewBuilder::Add(const wire::Mount& mount, GrantedTree& granted) {
+  const std::string what = Cat("cannot make ", mount.guest_path(), " in the sandbox");
+  if (mount.has_directory()) {
+    const wire::Mount::Directory& wanted = mount.directory();
+    const fs::NewFile file{S_IFDIR | (wanted.mode() & 07777), wanted.uid(), wanted.gid()};
+    return Explain(ReachDirectory(mount.guest_path(), file), what).status();
+  }
+  fs::NodePtr root = TRY_STATUS(MakeTree(mount, granted));
+  return Explain(Attach(mount.guest_path(), std::move(root), OptionsOf(mount)), what).status();
+}
+
+Result<fs::NodePtr> ViewBuilder::MakeHostTree(OwnedFd tree, bool writable) {
+  fs::HostFilePtr root = TRY(fs::HostFile::Adopt(host_, std::move(tree)));
+  if (writable) return fs::WritableHostTree(host_, std::move(root));
+  // Copies made for locks go on the disk that holds the root's layer.
+  return fs::ReadOnlyHostTree(host_, std::move(root), mounts_.trees[0].layer.get());
+}
+
+absl::StatusOr<fs::NodePtr> ViewBuilder::MakeTree(const wire::Mount& mount, GrantedTree& granted) {
+  const std::string what = Cat("cannot show ", mount.guest_path(), " in the sandbox");
+  if (mount.has_symlink()) return std::make_shared<fs::GeneratedSymlink>(filler_, mount.symlink());
+  if (mount.has_file()) return std::make_shared<fs::GeneratedFile>(filler_, mount.file(), 0644);
+  if (mount.has_host())
+    return Explain(MakeHostTree(std::move(granted.tree), !mount.read_only()), what);
+
+  fs::OverlayOptions options{.device = NextDevice(devices_made_)};
+  if (granted.tree.valid()) {
+    options.lower = TRY_STATUS(Explain(fs::HostFile::Adopt(host_, std::move(granted.tree)), what));
+  }
+  OwnedFd directory = TRY_STATUS(Explain(OpenAt(granted.layer.get(), ".", O_DIRECTORY), what));
+  auto layer = TRY_STATUS(fs::Layer::Open(std::move(directory), fs::Layer::Access::kWrite));
+  return Explain(fs::MakeOverlay(host_, std::move(layer), std::move(options)), what);
+}
+
+Result<fs::NodePtr> ViewBuilder::ReachDirectory(const std::string& path, const fs::NewFile& last) {
+  const fs::Credentials almighty{.capabilities = ~uint64_t{0}};
+  const fs::Caller caller{*view_, almighty};
+  fs::NodePtr at = view_->root();
+  const std::vector<std::string> names = absl::StrSplit(path, '/', absl::SkipEmpty());
+  for (const std::string& name : names) {
+    Result<fs::NodePtr> next = fs::Walk(caller).Resolve(at, name, true);
+    if (next.Is(ENOENT)) {
+      // Only the root's layer is ours to write: elsewhere it would be a change to the user's files.
+      if (&at->mount() == &view_->root()->mount() && view_->Child(at, name).Is(ENOENT)) {
+        TRY(at->Create(name, &name == &names.back() ? last : kPlainDirectory));
+      } else {
+        view_->Attach(at, name, std::make_shared<fs::SyntheticDirectory>(filler_, 0755), kFiller);
+      }
+      next = view_->Child(at, name);
+    }
+    at = TRY(std::move(next));
+    if (!at->is_directory()) return Errno{ENOTDIR};
+  }
+  return at;
+}
+
+Result<> ViewBuilder::Attach(const std::string& path, fs::NodePtr root,
+                             const fs::MountOptions& options) {
+  const size_t slash = path.rfind('/');
+  if (slash == std::string::npos || slash + 1 == path.size()) return Errno{EINVAL};
+  const fs::NodePtr parent = TRY(ReachDirectory(path.substr(0, slash), kPlainDirectory));
+  view_->Attach(parent, path.substr(slash + 1), std::move(root), options);
+  return Ok{};
+}
+
+}  // namespace picket::sandbox

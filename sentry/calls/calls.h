@@ -1,0 +1,155 @@
+// The handlers, by family; each family has a file. The table takes their signatures from here.
+#pragma once
+
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/sysinfo.h>
+#include <sys/time.h>
+#include <sys/utsname.h>
+#include <utime.h>
+
+#include <array>
+#include <cstdint>
+
+#include "platform/loader/protocol.h"
+#include "sentry/arguments.h"
+
+namespace picket::sentry {
+
+class Task;
+
+// open.cc
+Outcome SysOpen(Task& task, GuestString path, OpenFlags flags, Mode mode);
+Outcome SysCreat(Task& task, GuestString path, Mode mode);
+Outcome SysOpenat(Task& task, GuestFd directory, GuestString path, OpenFlags flags, Mode mode);
+
+// stat.cc
+Result<> SysStat(Task& task, GuestString path, GuestPtr<struct stat> out);
+Result<> SysLstat(Task& task, GuestString path, GuestPtr<struct stat> out);
+Result<> SysFstat(Task& task, GuestFd fd, GuestPtr<struct stat> out);
+Result<> SysNewfstatat(Task& task, GuestFd directory, GuestString path, GuestPtr<struct stat> out,
+                       AtFlags flags);
+Result<> SysStatx(Task& task, GuestFd directory, GuestString path, AtFlags flags, Bits mask,
+                  GuestPtr<struct statx> out);
+Result<> SysStatfs(Task& task, GuestString path, GuestPtr<struct statfs> out);
+Result<> SysFstatfs(Task& task, GuestFd fd, GuestPtr<struct statfs> out);
+Result<> SysAccess(Task& task, GuestString path, int access);
+Result<> SysFaccessat(Task& task, GuestFd directory, GuestString path, int access);
+Result<> SysFaccessat2(Task& task, GuestFd directory, GuestString path, int access, AtFlags flags);
+Result<int64_t> SysReadlink(Task& task, GuestString path, GuestBuffer out, int size);
+Result<int64_t> SysReadlinkat(Task& task, GuestFd directory, GuestString path, GuestBuffer out,
+                              int size);
+
+// names.cc
+Result<> SysMkdir(Task& task, GuestString path, Mode mode);
+Result<> SysMkdirat(Task& task, GuestFd directory, GuestString path, Mode mode);
+Result<> SysMknod(Task& task, GuestString path, Mode mode);
+Result<> SysMknodat(Task& task, GuestFd directory, GuestString path, Mode mode);
+Result<> SysSymlink(Task& task, GuestString target, GuestString path);
+Result<> SysSymlinkat(Task& task, GuestString target, GuestFd directory, GuestString path);
+Result<> SysLink(Task& task, GuestString from, GuestString to);
+Result<> SysLinkat(Task& task, GuestFd from_directory, GuestString from, GuestFd to_directory,
+                   GuestString to, AtFlags flags);
+Result<> SysUnlink(Task& task, GuestString path);
+Result<> SysRmdir(Task& task, GuestString path);
+Result<> SysUnlinkat(Task& task, GuestFd directory, GuestString path, AtFlags flags);
+Result<> SysRename(Task& task, GuestString from, GuestString to);
+Result<> SysRenameat(Task& task, GuestFd from_directory, GuestString from, GuestFd to_directory,
+                     GuestString to);
+Result<> SysRenameat2(Task& task, GuestFd from_directory, GuestString from, GuestFd to_directory,
+                      GuestString to, unsigned flags);
+
+// metadata.cc
+using TwoTimespecs = GuestPtr<const std::array<timespec, 2>>;
+using TwoTimevals = GuestPtr<const std::array<timeval, 2>>;
+Result<> SysChmod(Task& task, GuestString path, Mode mode);
+Result<> SysFchmod(Task& task, GuestFd fd, Mode mode);
+Result<> SysFchmodat(Task& task, GuestFd directory, GuestString path, Mode mode);
+Result<> SysFchmodat2(Task& task, GuestFd directory, GuestString path, Mode mode, AtFlags flags);
+Result<> SysChown(Task& task, GuestString path, int uid, int gid);
+Result<> SysLchown(Task& task, GuestString path, int uid, int gid);
+Result<> SysFchown(Task& task, GuestFd fd, int uid, int gid);
+Result<> SysFchownat(Task& task, GuestFd directory, GuestString path, int uid, int gid,
+                     AtFlags flags);
+Result<> SysUtime(Task& task, GuestString path, GuestPtr<const utimbuf> times);
+Result<> SysUtimes(Task& task, GuestString path, TwoTimevals times);
+Result<> SysFutimesat(Task& task, GuestFd directory, GuestString path, TwoTimevals times);
+Result<> SysUtimensat(Task& task, GuestFd directory, GuestString path, TwoTimespecs times,
+                      AtFlags flags);
+Result<> SysTruncate(Task& task, GuestString path, int64_t size);
+
+// xattr.cc. Each comes in three forms, told apart by how the file is named.
+struct Followed : GuestString {};
+struct NotFollowed : GuestString {};
+template <typename File>
+Result<int64_t> SysGetxattr(Task& task, File file, GuestString name, GuestBuffer out, size_t size);
+template <typename File>
+Result<int64_t> SysListxattr(Task& task, File file, GuestBuffer out, size_t size);
+template <typename File>
+Result<> SysSetxattr(Task& task, File file, GuestString name, GuestBuffer value, size_t size,
+                     int flags);
+template <typename File>
+Result<> SysRemovexattr(Task& task, File file, GuestString name);
+
+// directory.cc
+Result<int64_t> SysGetcwd(Task& task, GuestBuffer out, size_t size);
+Result<> SysChdir(Task& task, GuestString path);
+Result<> SysFchdir(Task& task, GuestFd fd);
+Result<int64_t> SysUmask(Task& task, Mode mask);
+Result<int64_t> SysGetdents(Task& task, GuestFd fd, GuestBuffer out, unsigned size);
+Result<int64_t> SysGetdents64(Task& task, GuestFd fd, GuestBuffer out, unsigned size);
+
+// descriptors.cc
+Result<int64_t> SysLseek(Task& task, GuestFd fd, int64_t offset, int whence);
+Outcome SysIoctl(Task& task, GuestFd fd, Bits request, Bits argument);
+Result<> SysFsync(Task& task, GuestFd fd);
+Result<> SysFdatasync(Task& task, GuestFd fd);
+Result<> SysSync(Task& task);
+Result<> SysSyncfs(Task& task, GuestFd fd);
+
+// locks.cc
+Outcome SysFlock(Task& task, GuestFd fd, int operation);
+Outcome SysFcntl(Task& task, GuestFd fd, int command, Bits argument);
+
+// inotify.cc
+Outcome SysInotifyInit(Task& task);
+Outcome SysInotifyInit1(Task& task, Bits flags);
+Result<int64_t> SysInotifyAddWatch(Task& task, GuestFd fd, GuestString path, Bits mask);
+Result<> SysInotifyRmWatch(Task& task, GuestFd fd, int watch);
+
+// process.cc
+Outcome SysExecve(Task& task, GuestString path, GuestStrings arguments, GuestBuffer environment);
+Outcome SysExecveat(Task& task, GuestFd directory, GuestString path, GuestStrings arguments,
+                    GuestBuffer environment, AtFlags flags);
+Outcome SysLoaderNextFile(Task& task, GuestPtr<platform::loader::Plan> out);
+Outcome SysClone(Task& task, Bits flags, Bits stack, Bits parent_tid, Bits child_tid, Bits tls);
+Outcome SysUnshare(Task& task, Bits flags);
+Outcome SysCloseRange(Task& task, unsigned first, unsigned last, Bits flags);
+Result<> SysUname(Task& task, GuestPtr<utsname> out);
+Result<> SysSysinfo(Task& task, GuestPtr<struct sysinfo> out);
+
+// identity.cc. Users and groups differ only in the kind.
+enum class IdKind : uint8_t;
+using IdPtr = GuestPtr<uint32_t>;
+template <IdKind>
+Result<int64_t> SysGetId(Task& task);
+template <IdKind>
+Result<int64_t> SysGetEffectiveId(Task& task);
+template <IdKind>
+Result<> SysGetResId(Task& task, IdPtr real, IdPtr effective, IdPtr saved);
+template <IdKind>
+Result<> SysSetId(Task& task, int id);
+template <IdKind>
+Result<> SysSetReId(Task& task, int real, int effective);
+template <IdKind>
+Result<> SysSetResId(Task& task, int real, int effective, int saved);
+template <IdKind>
+Result<int64_t> SysSetFsId(Task& task, int id);
+Result<int64_t> SysGetgroups(Task& task, int size, IdPtr out);
+Result<> SysSetgroups(Task& task, int size, IdPtr list);
+Result<> SysCapget(Task& task, GuestBuffer header, GuestBuffer data);
+Result<> SysCapset(Task& task, GuestBuffer header, GuestBuffer data);
+Result<int64_t> SysPrctl(Task& task, int option, uint64_t second, uint64_t third, uint64_t fourth,
+                         uint64_t fifth);
+
+}  // namespace picket::sentry

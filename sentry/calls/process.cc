@@ -1,0 +1,143 @@
+// Starting programs and processes, and asking about the system.
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+
+#include "base/strings.h"
+#include "platform/abi.h"
+#include "platform/stopped_thread.h"
+#include "sentry/calls/calls.h"
+#include "sentry/calls/paths.h"
+#include "sentry/kernel.h"
+#include "sentry/program.h"
+#include "sentry/table/argument_lists.h"
+
+namespace picket::sentry {
+namespace {
+
+// Linux gives arguments at most 6 MiB, pointers included.
+constexpr size_t kMaxArguments = (size_t{6} << 20) / sizeof(uint64_t);
+
+Result<std::vector<uint64_t>> CopyPointers(Task& task, GuestStrings list) {
+  std::vector<uint64_t> pointers;
+  if (list.address == 0) return pointers;
+  std::array<uint64_t, 64> batch{};
+  while (pointers.size() < kMaxArguments) {
+    // Not past the page, since the list may end at the end of its mapping.
+    const uint64_t at = list.address + pointers.size() * sizeof(uint64_t);
+    const size_t in_page = (platform::kPageSize - at % platform::kPageSize) / sizeof(uint64_t);
+    const auto some = std::span(batch).first(std::clamp<size_t>(in_page, 1, batch.size()));
+    TRY(task.memory().ReadExact(at, std::as_writable_bytes(some)));
+    const auto end = std::ranges::find(some, 0);
+    pointers.insert(pointers.end(), some.begin(), end);
+    if (end != some.end()) return pointers;
+  }
+  return Errno{E2BIG};
+}
+
+bool ClosesOnExec(Task& task, GuestFd fd) {
+  const Result<std::string> info =
+      ReadFileAt(AT_FDCWD, Cat(task.ProcPath(), "fdinfo/", platform::Number(fd)), 1 << 20);
+  const size_t at = info.ok() ? info->find("flags:") : std::string::npos;
+  return at != std::string::npos && (std::strtol(&(*info)[at + 6], nullptr, 8) & O_CLOEXEC) != 0;
+}
+
+ProgramName NameOf(Task& task, GuestFd directory, const std::string& path, const fs::Node& file) {
+  if (directory == kWorkingDirectory || path.starts_with('/')) return {path};
+  return {Cat("/dev/fd/", platform::Number(directory), path.empty() ? "" : "/", path),
+          path.empty() ? file.name() : "", ClosesOnExec(task, directory)};
+}
+
+// Locks rely on knowing who shares a table, so that changes only once the call has succeeded.
+Outcome LeaveFileTable(Task& task, const platform::Call& call) {
+  return platform::Steer{
+      [&kernel = task.kernel(), call](platform::StoppedThread& thread) -> Outcome {
+        TRY(thread.Run(call));
+        const Kernel::Lock lock(kernel);
+        kernel.Find(thread.tid())->UnshareFileTable();
+        return platform::Return{0};
+      }};
+}
+
+template <size_t kSize>
+void SetText(char (&field)[kSize], std::string_view text) {  // NOLINT(modernize-avoid-c-arrays)
+  text.copy(field, kSize - 1);
+}
+
+}  // namespace
+
+Outcome SysExecveat(Task& task, GuestFd directory, GuestString path, GuestStrings arguments,
+                    GuestBuffer environment, AtFlags flags) {
+  const std::string name = TRY(CopyPath(task, path));
+  TRY(flags.AllowOnly(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW));
+  const Target file = TRY(Resolve(task, task.caller(), directory, name, flags));
+  Program program = TRY(PrepareProgram(task, file.node, NameOf(task, directory, name, *file)));
+
+  platform::ExecLoader exec{arguments.address, std::move(program.prefix), {}, environment.address};
+  if (!exec.prefix.empty()) exec.arguments = TRY(CopyPointers(task, arguments));
+  if (!exec.arguments.empty()) exec.arguments.erase(exec.arguments.begin());
+  task.ProposeExec(std::move(program.exec));
+  return exec;
+}
+
+Outcome SysExecve(Task& task, GuestString path, GuestStrings arguments, GuestBuffer environment) {
+  return SysExecveat(task, kWorkingDirectory, path, arguments, environment, {});
+}
+
+Outcome SysLoaderNextFile(Task& task, GuestPtr<platform::loader::Plan> out) {
+  std::unique_ptr<Exec>& exec = task.loading();
+  if (!exec) return Errno{ENOSYS};
+  if (!out.null()) TRY(task.memory().Write(out, exec->plan));
+  Outcome outcome = platform::Return{0};
+  if (!exec->files.empty()) {
+    outcome = platform::GiveFd{std::move(exec->files.front()), true};
+    exec->files.pop_front();
+  }
+  if (exec->files.empty()) exec.reset();
+  return outcome;
+}
+
+// Only flags that are not on the direct list come here.
+Outcome SysClone(Task&, Bits flags, Bits stack, Bits parent_tid, Bits child_tid, Bits tls) {
+  // The sentry must trace every task. LeakSanitizer asks for this, and does as well without.
+  const uint64_t traced = flags.value & ~uint64_t{CLONE_UNTRACED};
+  if ((traced & kForbiddenCloneFlags) != 0) return Errno{EPERM};
+  return platform::Continue{
+      {{SYS_clone, {traced, stack.value, parent_tid.value, child_tid.value, tls.value}}}};
+}
+
+Outcome SysUnshare(Task& task, Bits flags) {
+  if ((flags.value & ~uint64_t{CLONE_FS | CLONE_FILES | CLONE_SYSVSEM}) != 0) return Errno{EPERM};
+  if ((flags.value & CLONE_FS) != 0) task.UnshareContext();
+  if ((flags.value & CLONE_FILES) == 0) return platform::Return{0};
+  return LeaveFileTable(task, {SYS_unshare, {CLONE_FILES}});
+}
+
+// Only CLOSE_RANGE_UNSHARE comes here.
+Outcome SysCloseRange(Task& task, unsigned first, unsigned last, Bits flags) {
+  return LeaveFileTable(task, {SYS_close_range, {first, last, flags.value}});
+}
+
+Result<> SysUname(Task& task, GuestPtr<utsname> out) {
+  const KernelConfig& config = task.kernel().config();
+  utsname names{};
+  SetText(names.sysname, "Linux");
+  SetText(names.nodename, config.hostname);
+  SetText(names.release, config.facts.release());
+  SetText(names.version, kKernelVersion);
+  SetText(names.machine, platform::kMachineName);
+  SetText(names.domainname, "(none)");
+  return task.memory().Write(out, names);
+}
+
+Result<> SysSysinfo(Task& task, GuestPtr<struct sysinfo> out) {
+  struct sysinfo info {};
+  TRY(Succeeded(sysinfo(&info)));
+  info.procs = std::min<size_t>(task.kernel().tasks().size(), UINT16_MAX);
+  return task.memory().Write(out, info);
+}
+
+}  // namespace picket::sentry

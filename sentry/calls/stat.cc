@@ -1,0 +1,150 @@
+// Asking about a file.
+
+#include <fcntl.h>
+#include <sys/statvfs.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "fs/operations.h"
+#include "sentry/calls/calls.h"
+#include "sentry/calls/paths.h"
+
+namespace picket::sentry {
+namespace {
+
+constexpr int kStatFlags =
+    AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | AT_NO_AUTOMOUNT | AT_STATX_SYNC_TYPE;
+constexpr int kFlagsAreValid = 0x20;  // ST_VALID
+
+timespec ToTimespec(fs::Time time) { return {time.seconds, time.nanoseconds}; }
+statx_timestamp ToTimestamp(fs::Time time) { return {time.seconds, time.nanoseconds}; }
+
+Result<> CopyStatOut(Task& task, const Target& target, GuestPtr<struct stat> out) {
+  const fs::Attributes file = TRY(target->Stat());
+  struct stat info {};
+  info.st_dev = file.device;
+  info.st_ino = file.inode;
+  info.st_nlink = file.links;
+  info.st_mode = file.mode;
+  info.st_uid = file.uid;
+  info.st_gid = file.gid;
+  info.st_rdev = file.special_device;
+  info.st_size = static_cast<off_t>(file.size);
+  info.st_blksize = file.block_size;
+  info.st_blocks = static_cast<blkcnt_t>(file.blocks);
+  info.st_atim = ToTimespec(file.accessed);
+  info.st_mtim = ToTimespec(file.modified);
+  info.st_ctim = ToTimespec(file.changed);
+  return task.memory().Write(out, info);
+}
+
+Result<> CopyStatfsOut(Task& task, const Target& target, GuestPtr<struct statfs> out) {
+  struct statfs info = TRY(target->StatFs());
+  info.f_fsid = {{target->mount().id, 0}};
+  info.f_flags = kFlagsAreValid | ST_NOSUID | (target->mount().read_only ? ST_RDONLY : 0);
+  return task.memory().Write(out, info);
+}
+
+// With AT_EMPTY_PATH, the stat calls also take a null path.
+Result<Target> ResolveForStat(Task& task, GuestFd directory, GuestString path, AtFlags flags) {
+  const bool absent = path.address == 0 && flags.Has(AT_EMPTY_PATH);
+  const std::string name = absent ? "" : TRY(CopyPath(task, path));
+  TRY(flags.AllowOnly(kStatFlags));
+  return Resolve(task, task.caller(), directory, name, flags);
+}
+
+}  // namespace
+
+Result<> SysNewfstatat(Task& task, GuestFd directory, GuestString path, GuestPtr<struct stat> out,
+                       AtFlags flags) {
+  return CopyStatOut(task, TRY(ResolveForStat(task, directory, path, flags)), out);
+}
+
+Result<> SysStat(Task& task, GuestString path, GuestPtr<struct stat> out) {
+  return SysNewfstatat(task, kWorkingDirectory, path, out, {});
+}
+
+Result<> SysLstat(Task& task, GuestString path, GuestPtr<struct stat> out) {
+  return SysNewfstatat(task, kWorkingDirectory, path, out, {AT_SYMLINK_NOFOLLOW});
+}
+
+Result<> SysFstat(Task& task, GuestFd fd, GuestPtr<struct stat> out) {
+  return CopyStatOut(task, TRY(TargetOf(task, fd)), out);
+}
+
+Result<> SysStatx(Task& task, GuestFd directory, GuestString path, AtFlags flags, Bits mask,
+                  GuestPtr<struct statx> out) {
+  if ((mask.value & STATX__RESERVED) != 0 ||
+      (flags.value & AT_STATX_SYNC_TYPE) == AT_STATX_SYNC_TYPE) {
+    return Errno{EINVAL};
+  }
+  const Target target = TRY(ResolveForStat(task, directory, path, flags));
+  const fs::Attributes file = TRY(target->Stat());
+  struct statx info {};
+  info.stx_mask = STATX_BASIC_STATS | STATX_MNT_ID | (file.born != fs::Time{} ? STATX_BTIME : 0);
+  info.stx_blksize = file.block_size;
+  info.stx_attributes_mask = STATX_ATTR_MOUNT_ROOT;
+  info.stx_attributes =
+      target->is_mount_root() && !target->mount().hidden ? STATX_ATTR_MOUNT_ROOT : 0;
+  info.stx_nlink = file.links;
+  info.stx_uid = file.uid;
+  info.stx_gid = file.gid;
+  info.stx_mode = file.mode;
+  info.stx_ino = file.inode;
+  info.stx_size = file.size;
+  info.stx_blocks = file.blocks;
+  info.stx_atime = ToTimestamp(file.accessed);
+  info.stx_btime = ToTimestamp(file.born);
+  info.stx_ctime = ToTimestamp(file.changed);
+  info.stx_mtime = ToTimestamp(file.modified);
+  info.stx_rdev_major = major(file.special_device);
+  info.stx_rdev_minor = minor(file.special_device);
+  info.stx_dev_major = major(file.device);
+  info.stx_dev_minor = minor(file.device);
+  info.stx_mnt_id = target->mount().id;
+  return task.memory().Write(out, info);
+}
+
+Result<> SysStatfs(Task& task, GuestString path, GuestPtr<struct statfs> out) {
+  return CopyStatfsOut(task, TRY(Resolve(task, kWorkingDirectory, path)), out);
+}
+
+Result<> SysFstatfs(Task& task, GuestFd fd, GuestPtr<struct statfs> out) {
+  return CopyStatfsOut(task, TRY(TargetOf(task, fd)), out);
+}
+
+Result<> SysFaccessat2(Task& task, GuestFd directory, GuestString path, int access, AtFlags flags) {
+  if ((access & ~(R_OK | W_OK | X_OK)) != 0) return Errno{EINVAL};
+  TRY(flags.AllowOnly(AT_EACCESS | AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH));
+  const fs::Credentials who =
+      flags.Has(AT_EACCESS) ? task.identity().ForFiles() : task.identity().ForAccess();
+  const fs::Caller caller{task.caller().view, who};
+  const Target target = TRY(Resolve(task, caller, directory, TRY(CopyPath(task, path)), flags));
+  return fs::Access(caller, *target, access);
+}
+
+Result<> SysFaccessat(Task& task, GuestFd directory, GuestString path, int access) {
+  return SysFaccessat2(task, directory, path, access, {});
+}
+
+Result<> SysAccess(Task& task, GuestString path, int access) {
+  return SysFaccessat(task, kWorkingDirectory, path, access);
+}
+
+Result<int64_t> SysReadlinkat(Task& task, GuestFd directory, GuestString path, GuestBuffer out,
+                              int size) {
+  if (size <= 0) return Errno{EINVAL};
+  const std::string name = TRY(CopyPath(task, path));
+  const Target link =
+      TRY(Resolve(task, task.caller(), directory, name, {AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH}));
+  if (!link->is_symlink()) return Errno{name.empty() ? ENOENT : EINVAL};
+  const std::string target = TRY(link->ReadLink()).substr(0, size);
+  TRY(task.memory().WriteExact(out.address, std::as_bytes(std::span(target))));
+  return static_cast<int64_t>(target.size());
+}
+
+Result<int64_t> SysReadlink(Task& task, GuestString path, GuestBuffer out, int size) {
+  return SysReadlinkat(task, kWorkingDirectory, path, out, size);
+}
+
+}  // namespace picket::sentry

@@ -1,0 +1,145 @@
+#include "sentry/kernel.h"
+
+#include <unistd.h>
+
+#include <csignal>
+
+#include "sentry/follow_copies.h"
+#include "sentry/sweep.h"
+#include "sentry/table/table.h"
+
+namespace picket::sentry {
+namespace {
+
+constexpr size_t kMaxBorrowers = 128;
+
+Outcome Rule(Task& task, const SyscallRow* row, const platform::Call& call) {
+  if (row == nullptr) return Errno{ENOSYS};
+  if (row->IsDirect(call)) return platform::Continue{};
+  if (row->handler.invoke == nullptr) return row->error;
+  return row->handler.invoke(task, call);
+}
+
+}  // namespace
+
+Kernel::Kernel(KernelConfig config, fs::View& view, platform::Platform& platform)
+    : config_(std::move(config)),
+      view_(view),
+      platform_(platform),
+      open_files_(std::move(config_.stand_ins)) {}
+
+Kernel::Lock::Lock(Kernel& kernel) : lock_(&kernel.mu_) { kernel.view_.host().BeginCall(); }
+
+Task& Kernel::AddInit(Tid tid, Identity identity, FsContext context) {
+  init_ = tid;
+  tasks_[tid] = std::make_shared<Task>(*this, tid, std::move(identity), std::move(context));
+  current_ = tasks_[tid].get();
+  return *current_;
+}
+
+void Kernel::SignalCommand(int signal, bool whole_group) {
+  const Task* command = command_ ? Find(*command_) : nullptr;
+  if (command == nullptr) {
+    if (signal > 0 && signal < NSIG) early_signals_[signal] = whole_group;
+    return;
+  }
+  const pid_t pid = platform::HostPid(*command_);
+  const pid_t group = whole_group ? getpgid(pid) : -1;
+  kill(group > 1 ? -group : pid, signal);
+}
+
+Task* Kernel::Find(Tid tid) {
+  const auto found = tasks_.find(tid);
+  return found == tasks_.end() ? nullptr : found->second.get();
+}
+
+Task* Kernel::FindByGuestTid(pid_t guest_tid) {
+  if (current_ != nullptr && current_->guest_tid() == guest_tid) return current_;
+  for (const auto& [tid, task] : tasks_) {
+    if (task->guest_tid() == guest_tid) return task.get();
+  }
+  return nullptr;
+}
+
+std::vector<Task*> Kernel::OnePerFileTable() {
+  std::vector<Task*> chosen;
+  for (const auto& [tid, task] : tasks_) {
+    // Not the leader if there is another: it stays listed after it has exited.
+    const std::set<Tid>& users = task->file_table().users;
+    const bool skip_last = users.size() > 1 && *users.rbegin() == task->process().leader;
+    if (tid == (skip_last ? *users.begin() : *users.rbegin())) chosen.push_back(task.get());
+  }
+  return chosen;
+}
+
+Result<OwnedFd> Kernel::Borrow(const Task& task, GuestFd fd) {
+  auto found = borrowers_.find(task.tid());
+  if (found == borrowers_.end()) {
+    if (borrowers_.size() >= kMaxBorrowers) borrowers_.clear();
+    const Tid leader = task.process().leader;
+    const Tid stand_by = task.file_table().users.contains(leader) ? leader : task.tid();
+    platform::Borrower made = TRY(platform::Borrower::For(task.tid(), stand_by));
+    found = borrowers_.emplace(task.tid(), std::move(made)).first;
+  }
+  return found->second.Borrow(fd);
+}
+
+Outcome Kernel::OnCall(Tid tid, const platform::Call& call) {
+  const Lock lock(*this);
+  const auto found = tasks_.find(tid);
+  if (found == tasks_.end()) return Errno{ESRCH};  // Killed since it made the call.
+  const std::shared_ptr<Task> task = found->second;
+  current_ = task.get();
+  if (open_files_.WantsSweep()) SweepOpenFiles(*this);
+
+  const SyscallRow* row = FindRow(call.number);
+  const absl::Time started = observer().Begin(*task, row, call);
+  Outcome outcome = FollowCopies(*this, Rule(*task, row, call));
+  observer().Handled(row, started);
+  current_ = nullptr;
+  return outcome;
+}
+
+void Kernel::OnResult(Tid tid, int64_t result) {
+  const Lock lock(*this);
+  if (Task* task = Find(tid)) observer().End(*task, result);
+}
+
+void Kernel::OnClone(Tid parent, Tid child, uint64_t flags) {
+  const Lock lock(*this);
+  tasks_[child] = std::make_shared<Task>(*tasks_.at(parent), child, flags);
+  observer().Began(*tasks_[child]);
+  if (command_) return;
+  command_ = child;
+  for (const auto& [signal, whole_group] : std::exchange(early_signals_, {})) {
+    SignalCommand(signal, false);
+  }
+}
+
+void Kernel::OnExec(Tid former, Tid leader) {
+  const Lock lock(*this);
+  std::shared_ptr<Task> task = std::move(tasks_.extract(former).mapped());
+  tasks_.erase(leader);
+  if (former != leader) {
+    borrowers_.erase(former);
+    borrowers_.erase(leader);
+  }
+  task->OnExec(leader);
+  tasks_[leader] = std::move(task);
+}
+
+void Kernel::OnExit(Tid tid, int wait_status) {
+  const Lock lock(*this);
+  if (Task* task = Find(tid)) observer().Ended(*task, wait_status);
+  if (current_ == Find(tid)) current_ = nullptr;
+  tasks_.erase(tid);
+  borrowers_.erase(tid);
+  if (tid == command_ || tid == init_) config_.on_exit(wait_status);
+}
+
+void Kernel::OnGroupStop(Tid tid, int signal) {
+  const Lock lock(*this);
+  if (tid == command_) config_.on_stop(signal);
+}
+
+}  // namespace picket::sentry

@@ -1,0 +1,80 @@
+#include "sentry/open_files.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/strings.h"
+#include "fs/host_file.h"
+
+namespace picket::sentry {
+
+OpenFiles::Key OpenFiles::KeyOf(const struct statx& info) {
+  return {info.stx_ino, fs::FileId::Of(info).device, info.stx_mnt_id};
+}
+
+Result<OpenFile*> OpenFiles::Insert(int fd) {
+  const Key key = KeyOf(TRY(fs::StatAt(fd)));
+  if (files_.size() >= kMaxFiles && !files_.contains(key)) {
+    pressure_ = sweep_after_ + 1;
+    return Errno{ENFILE};
+  }
+  std::shared_ptr<OpenFile>& file = files_[key];
+  if (!file) {
+    file = std::make_shared<OpenFile>();
+    ++pressure_;
+  }
+  file->sweeps_unseen = 0;
+  return file.get();
+}
+
+Result<> OpenFiles::Note(int fd, fs::NodePtr node) {
+  TRY(Insert(fd))->node = std::move(node);
+  return Ok{};
+}
+
+Result<OwnedFd> OpenFiles::OpenStandIn(const fs::NodePtr& node, int flags) {
+  if (const auto known = stand_in_of_.find(node.get()); known != stand_in_of_.end()) {
+    known->second->sweeps_unseen = 0;
+    return OpenAt(stand_ins_.get(), known->second->stand_in, flags);
+  }
+  std::string name = Cat(next_stand_in_++);
+  TRY(Succeeded(mkdirat(stand_ins_.get(), name.c_str(), 0400)));
+  Result<OwnedFd> fd = OpenAt(stand_ins_.get(), name, flags);
+  const Result<OpenFile*> file = fd.ok() ? Insert(fd->get()) : fd.error();
+  if (!file.ok()) unlinkat(stand_ins_.get(), name.c_str(), AT_REMOVEDIR);
+  *TRY(file) = {node, std::move(name)};
+  stand_in_of_[node.get()] = *file;
+  return fd;
+}
+
+std::shared_ptr<OpenFile> OpenFiles::Find(const struct statx& info) const {
+  const auto found = files_.find(KeyOf(info));
+  return found == files_.end() ? nullptr : found->second;
+}
+
+std::vector<std::pair<uint64_t, fs::NodePtr>> OpenFiles::FindByInode(uint64_t inode) const {
+  std::vector<std::pair<uint64_t, fs::NodePtr>> found;
+  for (auto at = files_.lower_bound({inode, 0, 0});
+       at != files_.end() && std::get<0>(at->first) == inode; ++at) {
+    if (at->second->stand_in.empty()) found.emplace_back(std::get<1>(at->first), at->second->node);
+  }
+  return found;
+}
+
+void OpenFiles::Sweep(const absl::flat_hash_set<uint64_t>& inodes_in_use, bool in_flight) {
+  const int patience = in_flight ? 32 : 2;
+  std::erase_if(files_, [&](const auto& entry) {
+    OpenFile& file = *entry.second;
+    if (inodes_in_use.contains(std::get<0>(entry.first))) file.sweeps_unseen = -1;
+    if (++file.sweeps_unseen < patience) return false;
+    if (!file.stand_in.empty()) {
+      unlinkat(stand_ins_.get(), file.stand_in.c_str(), AT_REMOVEDIR);
+      stand_in_of_.erase(file.node.get());
+    }
+    return true;
+  });
+  pressure_ = 0;
+  sweep_after_ = std::max(kLeastBetweenSweeps, inodes_in_use.size());
+}
+
+}  // namespace picket::sentry

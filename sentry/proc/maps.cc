@@ -1,0 +1,103 @@
+#include "sentry/proc/maps.h"
+
+#include <fcntl.h>
+#include <sys/sysmacros.h>
+
+#include <cinttypes>
+#include <cstdio>
+#include <optional>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "platform/loader/protocol.h"
+#include "sentry/kernel.h"
+
+namespace picket::sentry {
+namespace {
+
+constexpr size_t kMaxSize = size_t{128} << 20;
+
+struct Mapping {
+  std::string range;  // With the permissions and offset, and a final space.
+  uint64_t device = 0;
+  uint64_t inode = 0;
+  std::string name;
+};
+
+// Nothing for the lines of smaps that give figures.
+std::optional<Mapping> Parse(const std::string& line) {
+  Mapping mapping;
+  unsigned device_major = 0;
+  unsigned device_minor = 0;
+  int range_end = 0;
+  int name_start = 0;
+  // NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers.
+  if (std::sscanf(line.c_str(), "%*x-%*x %*4s %*x %n%x:%x %" SCNu64 " %n", &range_end,
+                  &device_major, &device_minor, &mapping.inode, &name_start) != 3) {
+    return std::nullopt;
+  }
+  mapping.range = line.substr(0, range_end);
+  mapping.device = makedev(device_major, device_minor);
+  mapping.name = line.substr(name_start);
+  return mapping;
+}
+
+Result<std::vector<std::string>> Lines(const Task& task, const std::string& file) {
+  return std::vector<std::string>(absl::StrSplit(
+      TRY(ReadFileAt(AT_FDCWD, task.ProcPath() + file, kMaxSize)), '\n', absl::SkipEmpty()));
+}
+
+// Names that the kernel makes up for memory that is in no file system.
+bool IsAnonymous(const std::string& name) {
+  return !name.starts_with('/') || name.starts_with("/memfd:") || name == "/dev/zero (deleted)";
+}
+
+void Translate(OpenFiles& files, Mapping& mapping) {
+  fs::NodePtr found;
+  // Some file systems give maps a device that stat does not.
+  for (const auto& [device, node] : files.FindByInode(mapping.inode)) {
+    if (device == mapping.device) found = node;
+    if (!found && !IsAnonymous(mapping.name) && mapping.name != platform::loader::kPath)
+      found = node;
+  }
+  const Result<fs::Attributes> attributes = found ? found->StatRecent() : Errno{ENOENT};
+  if (attributes.ok()) {
+    mapping = {mapping.range, attributes->device, attributes->inode,
+               absl::StrReplaceAll(found->DisplayPath(), {{"\n", "\\012"}})};
+  } else if (!IsAnonymous(mapping.name)) {
+    mapping = {mapping.range, 0, 0, mapping.name == platform::loader::kPath ? "[picket]" : ""};
+  }
+}
+
+}  // namespace
+
+std::vector<uint64_t> MappedInodes(const Task& task) {
+  std::vector<uint64_t> inodes;
+  const Result<std::vector<std::string>> lines = Lines(task, "maps");
+  if (!lines.ok()) return inodes;
+  for (const std::string& line : *lines) {
+    if (const auto mapping = Parse(line)) inodes.push_back(mapping->inode);
+  }
+  return inodes;
+}
+
+Result<std::string> GuestMaps(Task& task, const std::string& file) {
+  std::string text;
+  for (const std::string& line : TRY(Lines(task, file))) {
+    std::optional<Mapping> mapping = Parse(line);
+    if (!mapping || mapping->inode == 0) {
+      text += line + "\n";
+      continue;
+    }
+    Translate(task.kernel().open_files(), *mapping);
+    const std::string fields =
+        absl::StrFormat("%s%02x:%02x %d ", mapping->range, major(mapping->device),
+                        minor(mapping->device), mapping->inode);
+    text += mapping->name.empty() ? fields + "\n"
+                                  : absl::StrFormat("%-72s %s\n", fields, mapping->name);
+  }
+  return text;
+}
+
+}  // namespace picket::sentry

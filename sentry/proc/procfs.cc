@@ -1,0 +1,108 @@
+#include "sentry/proc/procfs.h"
+
+#include <dirent.h>
+#include <sys/random.h>
+
+#include <array>
+
+#include "absl/strings/escaping.h"
+#include "base/strings.h"
+#include "sentry/kernel.h"
+#include "sentry/proc/task_directory.h"
+#include "sentry/proc/texts.h"
+
+namespace picket::sentry {
+namespace {
+
+class ProcRoot final : public fs::SyntheticDirectory {
+ public:
+  ProcRoot(Kernel& kernel, const fs::SyntheticFs& proc)
+      : SyntheticDirectory(proc), kernel_(kernel) {}
+
+  Result<fs::NodePtr> Lookup(std::string_view name) override {
+    Result<fs::NodePtr> fixed = SyntheticDirectory::Lookup(name);
+    return fixed.Is(ENOENT) ? LookupProcess(kernel_, fs(), name) : fixed;
+  }
+
+  Result<std::vector<DirectoryEntry>> List() override {
+    std::vector<DirectoryEntry> entries = TRY(SyntheticDirectory::List());
+    for (const std::string& name : TRY(ListNumbers(kernel_, "."))) {
+      entries.push_back({name, InodeOfChild(name), DT_DIR});
+    }
+    return entries;
+  }
+
+ private:
+  Kernel& kernel_;
+};
+
+Result<std::string> NewUuid() {
+  std::array<char, 16> bytes{};
+  TRY(Succeeded(getrandom(bytes.data(), bytes.size(), 0)));
+  bytes[6] = static_cast<char>((bytes[6] & 0x0f) | 0x40);  // Version 4, of RFC 4122's variant.
+  bytes[8] = static_cast<char>((bytes[8] & 0x3f) | 0x80);
+  std::string text = absl::BytesToHexString({bytes.data(), bytes.size()});
+  for (const size_t at : {20, 16, 12, 8}) text.insert(at, 1, '-');
+  return text + "\n";
+}
+
+void AddSelfLinks(ProcRoot& root, Kernel& kernel, const fs::SyntheticFs& proc) {
+  for (const bool thread : {false, true}) {
+    const auto target = [&kernel, thread]() -> Result<std::string> {
+      Task* leader = kernel.Find(kernel.current().process().leader);
+      if (leader == nullptr) return Errno{ENOENT};
+      return thread ? Cat(leader->guest_tid(), "/task/", kernel.current().guest_tid())
+                    : Cat(leader->guest_tid());
+    };
+    root.Add(thread ? "thread-self" : "self", S_IFLNK,
+             [&proc, target]() -> Result<fs::SyntheticPtr> {
+               return fs::SyntheticPtr(std::make_shared<fs::GeneratedSymlink>(proc, target));
+             });
+  }
+  root.AddSymlink("mounts", "self/mounts");
+}
+
+void AddSettings(ProcRoot& root, const KernelConfig& config) {
+  for (const auto& [path, text] : config.facts.settings()) {
+    if (path.starts_with("/proc/")) root.AddText(path.substr(6), text);
+  }
+  const auto add = [&root](std::string_view path, const auto& value) {
+    root.AddText(Cat("sys/", path), Cat(value, "\n"));
+  };
+  add("kernel/ostype", "Linux");
+  add("kernel/osrelease", config.facts.release());
+  add("kernel/version", kKernelVersion);
+  add("kernel/hostname", config.hostname);
+  add("kernel/domainname", "(none)");
+  add("kernel/cap_last_cap", kLastCapability);
+  add("kernel/ngroups_max", kMaxGroups);
+  add("fs/protected_hardlinks", 1);
+  add("fs/protected_symlinks", 0);
+  add("fs/inotify/max_user_instances", fs::Watches::kMaxQueues);
+  add("fs/inotify/max_user_watches", fs::Watches::kMaxWatches);
+  add("fs/inotify/max_queued_events", fs::Watches::kMaxQueuedEvents);
+  root.AddFile("sys/kernel/random/uuid", NewUuid);
+  root.AddFile("sys/kernel/random/boot_id", [id = NewUuid()] { return id; });
+}
+
+}  // namespace
+
+fs::NodePtr MakeProcfs(Kernel& kernel, const fs::SyntheticFs& proc) {
+  const KernelConfig& config = kernel.config();
+  auto root = std::make_shared<ProcRoot>(kernel, proc);
+  AddSelfLinks(*root, kernel, proc);
+  AddSettings(*root, config);
+  for (const char* name : {"cpuinfo", "meminfo", "stat", "uptime", "vmstat"}) {
+    root->AddFile(name, [&config, name] { return config.facts.Read(Cat("/proc/", name)); });
+  }
+  root->AddFile("loadavg", [&kernel] { return LoadAverageText(kernel); });
+  root->AddText("version",
+                Cat("Linux version ", config.facts.release(), " ", kKernelVersion, "\n"));
+  root->AddText("cmdline", "\n");
+  root->AddText("cgroups", "#subsys_name\thierarchy\tnum_cgroups\tenabled\n");
+  root->AddText("filesystems",
+                "nodev\tsysfs\nnodev\tproc\nnodev\ttmpfs\nnodev\tdevpts\n\tpicket\n\thostfs\n");
+  return root;
+}
+
+}  // namespace picket::sentry

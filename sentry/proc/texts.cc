@@ -1,0 +1,109 @@
+#include "sentry/proc/texts.h"
+
+#include <fcntl.h>
+#include <sys/sysmacros.h>
+
+#include <map>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "base/strings.h"
+#include "sentry/kernel.h"
+
+namespace picket::sentry {
+namespace {
+
+using Fields = std::map<std::string, std::string>;
+
+// In lines of "Name:\tvalue", replaces the values of the names given.
+std::string Replace(const std::string& text, const Fields& fields) {
+  std::string replaced;
+  for (const absl::string_view line : absl::StrSplit(text, '\n', absl::SkipEmpty())) {
+    const auto field = fields.find(std::string(line.substr(0, line.find(':'))));
+    replaced +=
+        field == fields.end() ? Cat(line, "\n") : Cat(field->first, ":\t", field->second, "\n");
+  }
+  return replaced;
+}
+
+std::string IdsText(const Ids& ids) {
+  return Cat(ids.real, "\t", ids.effective, "\t", ids.saved, "\t", ids.file_system);
+}
+
+std::string SetText(uint64_t capabilities) { return absl::StrFormat("%016x", capabilities); }
+
+std::string MountPath(const fs::Mount& mount) {
+  return absl::StrReplaceAll(mount.root->DisplayPath(),
+                             {{" ", "\\040"}, {"\t", "\\011"}, {"\n", "\\012"}, {"\\", "\\134"}});
+}
+
+std::string_view Access(const fs::Mount& mount) { return mount.read_only ? "ro" : "rw"; }
+bool IsListed(const fs::Mount& mount) { return !mount.hidden && !mount.root->removed(); }
+
+}  // namespace
+
+std::string GuestStatus(const Task& task, const std::string& host_status) {
+  const Identity& identity = task.identity();
+  const Capabilities& sets = identity.capabilities();
+  std::string groups;
+  for (const gid_t group : identity.ForFiles().groups) groups += Cat(group, " ");
+  return Replace(host_status, {{"Umask", absl::StrFormat("%04o", task.context().umask)},
+                               {"TracerPid", "0"},
+                               {"Uid", IdsText(identity.users())},
+                               {"Gid", IdsText(identity.groups())},
+                               {"Groups", groups.empty() ? " " : groups},
+                               {"CapInh", SetText(sets.inheritable)},
+                               {"CapPrm", SetText(sets.permitted)},
+                               {"CapEff", SetText(sets.effective)},
+                               {"CapBnd", SetText(sets.bounding)},
+                               {"CapAmb", SetText(sets.ambient)},
+                               {"NoNewPrivs", identity.no_new_privileges() ? "1" : "0"},
+                               {"Seccomp", "0"},
+                               {"Seccomp_filters", "0"}});
+}
+
+Result<std::string> GuestFdInfo(Task& task, GuestFd fd) {
+  // From the guest's procfs, so that the holders of locks have the guest's numbers.
+  const std::string text =
+      TRY(ReadFileAt(task.kernel().config().guest_proc.get(),
+                     Cat(task.guest_tid(), "/fdinfo/", platform::Number(fd)), size_t{16} << 20));
+  const Descriptor descriptor = TRY(task.Describe(fd));
+  if (descriptor.file() == nullptr) return text;
+  fs::Node& node = *descriptor.file()->node;
+  return Replace(text, {{"mnt_id", Cat(node.mount().id)}, {"ino", Cat(TRY(node.Stat()).inode)}});
+}
+
+std::string MountsText(const fs::View& view) {
+  std::string text;
+  for (const fs::Mount& mount : view.mounts()) {
+    if (!IsListed(mount)) continue;
+    text += Cat(mount.type, " ", MountPath(mount), " ", mount.type, " ", Access(mount),
+                ",nosuid 0 0\n");
+  }
+  return text;
+}
+
+std::string MountInfoText(const fs::View& view) {
+  std::string text;
+  for (const fs::Mount& mount : view.mounts()) {
+    const Result<fs::Attributes> root = mount.root->StatRecent();
+    if (!IsListed(mount) || !root.ok()) continue;
+    const fs::Node* above = mount.root->parent().get();
+    while (above != nullptr && above->mount().hidden) above = above->parent().get();
+    text += Cat(mount.id, " ", above != nullptr ? above->mount().id : 0, " ", major(root->device),
+                ":", minor(root->device), " / ", MountPath(mount), " ", Access(mount), ",nosuid - ",
+                mount.type, " ", mount.type, " ", Access(mount), "\n");
+  }
+  return text;
+}
+
+Result<std::string> LoadAverageText(Kernel& kernel) {
+  const std::vector<std::string> host =
+      absl::StrSplit(TRY(kernel.config().facts.Read("/proc/loadavg")), ' ');
+  if (host.size() < 3) return Errno{EIO};
+  return Cat(host[0], " ", host[1], " ", host[2], " 1/", kernel.tasks().size(), " ",
+             kernel.tasks().rbegin()->second->guest_tid(), "\n");
+}
+
+}  // namespace picket::sentry

@@ -1,0 +1,22 @@
+// The texts of /proc that the sentry writes or rewrites.
+#pragma once
+
+#include <string>
+
+#include "base/result.h"
+#include "fs/view.h"
+#include "sentry/arguments.h"
+
+namespace picket::sentry {
+
+class Kernel;
+class Task;
+
+// The host's status text, with the sentry's own facts in place of the host's.
+std::string GuestStatus(const Task& task, const std::string& host_status);
+Result<std::string> GuestFdInfo(Task& task, GuestFd fd);
+std::string MountsText(const fs::View& view);
+std::string MountInfoText(const fs::View& view);
+Result<std::string> LoadAverageText(Kernel& kernel);
+
+}  // namespace picket::sentry

@@ -1,0 +1,135 @@
+#include "sentry/program.h"
+
+#include <fcntl.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "absl/strings/str_split.h"
+#include "base/strings.h"
+#include "sentry/elf.h"
+#include "sentry/kernel.h"
+
+namespace picket::sentry {
+namespace {
+
+using platform::loader::Plan;
+
+constexpr int kMaxScripts = 5;  // In a chain, as on Linux.
+
+Result<fs::NodePtr> Find(Task& task, const std::string& path) {
+  return fs::Walk(task.caller()).Resolve(task.context().directory, path, true);
+}
+
+Result<OwnedFd> OpenExecutable(Task& task, const fs::NodePtr& node) {
+  if (node->is_symlink()) return Errno{ELOOP};
+  if (!node->is_regular()) return Errno{EACCES};
+  // What the guest can map, it can read.
+  TRY(fs::CheckAccess(task.caller(), *node, X_OK | (node->mount().public_only ? R_OK : 0)));
+  return node->Open(O_RDONLY);
+}
+
+// Makes the descriptor one that the loader can map, and /proc can name.
+Result<OwnedFd> ForLoader(Task& task, const fs::NodePtr& node, OwnedFd fd) {
+  struct statfs host {};
+  TRY(Succeeded(fstatfs(fd.get(), &host)));
+  if ((host.f_flags & ST_NOEXEC) != 0) {
+    const OwnedFd copy = TRY(MemoryFile(""));
+    TRY(CopyContent(fd.get(), copy.get()));
+    fd = TRY(task.kernel().view().host().Reopen(copy.get(), O_RDONLY));
+  }
+  if (node->parent()) TRY(task.kernel().open_files().Note(fd.get(), node));
+  return fd;
+}
+
+template <size_t kSize>
+void CopyText(char (&into)[kSize], std::string_view text) {  // NOLINT(modernize-avoid-c-arrays)
+  text.copy(into, kSize - 1);
+}
+
+Result<std::unique_ptr<Exec>> PlanElf(Task& task, const fs::NodePtr& node, OwnedFd fd) {
+  const ElfFile elf = TRY(ReadElf(fd.get()));
+  auto exec = std::make_unique<Exec>();
+  exec->program = node;
+  exec->plan.program = elf.image;
+  exec->plan.executable_stack = elf.executable_stack ? 1 : 0;
+  exec->files.push_back(TRY(ForLoader(task, node, std::move(fd))));
+  if (elf.interpreter.empty()) return exec;
+
+  const fs::NodePtr interpreter = TRY(Find(task, elf.interpreter));
+  OwnedFd interpreter_fd = TRY(OpenExecutable(task, interpreter));
+  const Result<ElfFile> interpreter_elf = ReadElf(interpreter_fd.get());
+  if (!interpreter_elf.ok()) return Errno{ELIBBAD};
+  exec->plan.interpreter = interpreter_elf->image;
+  exec->files.push_back(TRY(ForLoader(task, interpreter, std::move(interpreter_fd))));
+  return exec;
+}
+
+void Describe(Plan& plan, const Identity& identity, const ProgramName& name) {
+  plan.uid = identity.users().real;
+  plan.euid = identity.users().effective;
+  plan.gid = identity.groups().real;
+  plan.egid = identity.groups().effective;
+  plan.secure = plan.uid != plan.euid || plan.gid != plan.egid ? 1 : 0;
+  CopyText(plan.path, name.path);
+  CopyText(plan.name,
+           name.task_name.empty() ? name.path.substr(name.path.rfind('/') + 1) : name.task_name);
+}
+
+std::vector<std::string> Candidates(const std::string& command, const std::string& search_path) {
+  if (command.empty() || command.find('/') != std::string::npos) return {command};
+  std::vector<std::string> candidates;
+  for (const absl::string_view folder : absl::StrSplit(search_path, ':')) {
+    candidates.push_back(Cat(folder.empty() ? "." : folder, "/", command));
+  }
+  return candidates;
+}
+
+}  // namespace
+
+Result<Program> PrepareProgram(Task& task, fs::NodePtr file, const ProgramName& name) {
+  std::vector<std::string> prefix;
+  for (int scripts = 0;; ++scripts) {
+    OwnedFd fd = TRY(OpenExecutable(task, file));
+    if (scripts > kMaxScripts) return Errno{ELOOP};
+    const std::optional<ScriptLine> script = TRY(ReadScriptLine(fd.get()));
+    if (!script) {
+      std::unique_ptr<Exec> exec = TRY(PlanElf(task, file, std::move(fd)));
+      Describe(exec->plan, task.identity(), name);
+      return Program{std::move(exec), std::move(prefix)};
+    }
+    if (name.path_closes) return Errno{ENOENT};
+    if (prefix.empty()) prefix.push_back(name.path);
+    if (script->argument) prefix.insert(prefix.begin(), *script->argument);
+    prefix.insert(prefix.begin(), script->interpreter);
+    file = TRY(Find(task, script->interpreter));
+  }
+}
+
+absl::Status PrepareInit(Task& init, const std::string& command, const std::string& search_path,
+                         std::optional<int> terminal_fd) {
+  absl::Status failure = absl::NotFoundError(Cat(command, ": command not found in the sandbox"));
+  for (const std::string& path : Candidates(command, search_path)) {
+    const Result<fs::NodePtr> file = Find(init, path);
+    // A folder of PATH that cannot be searched is passed over, like one that is missing.
+    if (!file.ok() && (path != command || file.Is(ENOENT) || file.Is(ENOTDIR))) continue;
+    const Result<Program> program = file.ok() ? PrepareProgram(init, *file, {path}) : file.error();
+    if (program.Is(ENOENT)) {
+      failure = absl::NotFoundError(Cat(path, ": its interpreter is not in the sandbox"));
+    } else if (!program.ok() && !program.Is(ENOEXEC)) {  // Process 1 gives that one to the shell.
+      failure = absl::PermissionDeniedError(
+          Cat(path, ": cannot execute: ", strerrordesc_np(static_cast<int>(program.error()))));
+    } else {
+      auto exec = std::make_unique<Exec>();
+      Describe(exec->plan, init.identity(), {path, "picket-init"});
+      exec->plan.role = terminal_fd ? Plan::Role::kInitWithTerminal : Plan::Role::kInit;
+      exec->plan.terminal_fd = terminal_fd.value_or(0);
+      init.loading() = std::move(exec);
+      return absl::OkStatus();
+    }
+  }
+  return failure;
+}
+
+}  // namespace picket::sentry

@@ -1,0 +1,39 @@
+#include "sentry/sweep.h"
+
+#include <fcntl.h>
+
+#include "base/strings.h"
+#include "sentry/kernel.h"
+#include "sentry/proc/maps.h"
+
+namespace picket::sentry {
+namespace {
+
+bool HoldsDescriptorsInFlight(const Task& task, GuestFd socket) {
+  const Result<std::string> info =
+      ReadFileAt(AT_FDCWD, Cat(task.ProcPath(), "fdinfo/", platform::Number(socket)), 4096);
+  return info.ok() && info->find("scm_fds:") != std::string::npos &&
+         info->find("scm_fds: 0\n") == std::string::npos;
+}
+
+}  // namespace
+
+void SweepOpenFiles(Kernel& kernel) {
+  absl::flat_hash_set<uint64_t> in_use;
+  bool in_flight = false;
+  for (const Task* task : kernel.OnePerFileTable()) {
+    const Result<std::vector<GuestFd>> fds = task->ListDescriptors();
+    if (fds.Is(EMFILE)) in_flight = true;  // We cannot look; keep what may be in use.
+    if (!fds.ok()) continue;
+    for (const GuestFd fd : *fds) {
+      struct stat info {};
+      if (stat(Cat(task->ProcPath(), "fd/", platform::Number(fd)).c_str(), &info) < 0) continue;
+      in_use.insert(info.st_ino);
+      in_flight = in_flight || (S_ISSOCK(info.st_mode) && HoldsDescriptorsInFlight(*task, fd));
+    }
+    for (const uint64_t inode : MappedInodes(*task)) in_use.insert(inode);
+  }
+  kernel.open_files().Sweep(in_use, in_flight);
+}
+
+}  // namespace picket::sentry

@@ -1,0 +1,34 @@
+#include "sentry/table/guest_filter.h"
+
+#include "sentry/table/table.h"
+
+namespace picket::sentry {
+
+using platform::FilterAction;
+
+// Never a call that may continue in the kernel: if a signal interrupted it, nothing would tell a
+// wait that should fail with EINTR from a notification that was not yet received.
+bool Trapping::Notifies(int number) const {
+  const SyscallRow* row = FindRow(number);
+  return notify && row != nullptr && row->route == Route::kEmulate && !row->wants_stop;
+}
+
+platform::Filter Trapping::GuestFilter() const {
+  platform::Filter filter{.otherwise = FilterAction::kTrace, .foreign_abi = FilterAction::kFail};
+  for (const SyscallRow& row : SyscallTable()) {
+    if (Notifies(row.number)) filter.rules.push_back({row.number, FilterAction::kNotify});
+    if (all) continue;
+    if (row.route == Route::kRefuse && !see_refused) {
+      filter.rules.push_back({row.number, FilterAction::kFail, {}, static_cast<int>(row.error)});
+    }
+    if (row.route != Route::kDirect) continue;
+    if (row.direct_if.empty()) filter.rules.push_back({row.number, FilterAction::kAllow});
+    for (const Allowed& form : row.direct_if) {
+      filter.rules.push_back({row.number, FilterAction::kAllow, {form.first}});
+      if (form.second.mask != 0) filter.rules.back().all_of.push_back(form.second);
+    }
+  }
+  return filter;
+}
+
+}  // namespace picket::sentry

@@ -1,0 +1,18 @@
+// The guest's seccomp filter, from the table.
+#pragma once
+
+#include "platform/filter.h"
+
+namespace picket::sentry {
+
+struct Trapping {
+  bool notify = true;        // The platform.
+  bool all = false;          // Direct calls go through the sentry too.
+  bool see_refused = false;  // So do refused ones, for the trace. Otherwise the filter fails them.
+
+  // Whether the call arrives as a notification.
+  bool Notifies(int number) const;
+  platform::Filter GuestFilter() const;
+};
+
+}  // namespace picket::sentry

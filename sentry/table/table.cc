@@ -1,0 +1,524 @@
+#include "sentry/table/table.h"
+
+#include <sys/syscall.h>
+
+#include <algorithm>
+
+#include "sentry/calls/calls.h"
+#include "sentry/identity.h"
+#include "sentry/table/argument_lists.h"
+#include "sentry/table/bind.h"
+
+namespace picket::sentry {
+namespace {
+
+namespace forms = direct_forms;
+using Text = std::string_view;
+using Forms = std::span<const Allowed>;
+
+struct Named {
+  int number;
+  Text name;
+};
+
+// clang-format off
+#define CALL(name) Named{SYS_##name, #name}
+// clang-format on
+
+constexpr SyscallRow Direct(Named call, Text signature, Text note = {}) {
+  return {call.number, call.name, Route::kDirect, {nullptr, signature}, note};
+}
+
+constexpr SyscallRow DirectIf(Named call, Text signature, Forms allowed, int otherwise,
+                              Text note = {}) {
+  return {call.number, call.name, Route::kDirect,  {nullptr, signature},
+          note,        allowed,   Errno{otherwise}};
+}
+
+constexpr SyscallRow DirectOr(Named call, Forms allowed, Handler otherwise, Text note = {}) {
+  return {call.number, call.name, Route::kDirect, otherwise, note, allowed};
+}
+
+constexpr SyscallRow Emulate(Named call, Handler handler, Text note = {}) {
+  return {call.number, call.name, Route::kEmulate, handler, note};
+}
+
+constexpr SyscallRow EmulateStopped(Named call, Handler handler, Text note) {
+  SyscallRow row = Emulate(call, handler, note);
+  row.wants_stop = true;
+  return row;
+}
+
+constexpr SyscallRow Refuse(Named call, int error, Text reason) {
+  return {call.number, call.name, Route::kRefuse, {nullptr, "xxx"}, reason, {}, Errno{error}};
+}
+
+constexpr Text kExec =
+    "64-bit programs only. Set-id bits have no effect. No ETXTBSY for a file that is open for "
+    "writing.";
+constexpr Text kNoSetIdOnHost = "A host tree gets no set-id bit.";
+constexpr Text kRestartsTimeout = "An ignored signal starts the timeout again, once.";
+constexpr Text kUserXattrs = "Only `user.` attributes. No ACLs.";
+
+constexpr Text kForeign = "For 32-bit code.";
+constexpr Text kHandles = "A file handle is a name that passes the view by.";
+constexpr Text kHostWide = "Acts on the whole host.";
+constexpr Text kKernelCode = "Would run code in the host kernel.";
+constexpr Text kKeys = "The kernel's key rings are not per sandbox.";
+constexpr Text kLittleUsed = "More of the host kernel, for little use.";
+constexpr Text kMounts = "The view's mounts are fixed when it starts.";
+constexpr Text kNoLandlock = "Would judge the host's paths, which the guest does not use.";
+constexpr Text kNoNuma = "As a kernel without NUMA.";
+constexpr Text kNotImplemented = "Not implemented.";
+constexpr Text kNotImplementedFallback = "Not implemented. Callers fall back to openat.";
+constexpr Text kObsolete = "Obsolete.";
+constexpr Text kOnlyPairs = "Not implemented: the only sockets are those of socketpair.";
+constexpr Text kTooNew = "As Linux 6.1.";
+constexpr Text kUring = "Its operations pass the filter by.";
+
+template <size_t kCount>
+constexpr std::array<SyscallRow, kCount> ByNumber(std::array<SyscallRow, kCount> rows) {
+  std::ranges::sort(rows, {}, &SyscallRow::number);
+  return rows;
+}
+
+constexpr auto kSyscalls = ByNumber(std::to_array<SyscallRow>({
+    // Reading and writing descriptors.
+    Direct(CALL(read), "fpl"),
+    Direct(CALL(write), "fbl"),
+    Direct(CALL(pread64), "fpll"),
+    Direct(CALL(pwrite64), "fbll"),
+    Direct(CALL(readv), "fpi"),
+    Direct(CALL(writev), "fpi"),
+    Direct(CALL(preadv), "fpil"),
+    Direct(CALL(pwritev), "fpil"),
+    Direct(CALL(preadv2), "fpillx"),
+    Direct(CALL(pwritev2), "fpillx"),
+    Direct(CALL(sendfile), "ffpl"),
+    Direct(CALL(splice), "fpfplx"),
+    Direct(CALL(tee), "fflx"),
+    Direct(CALL(vmsplice), "fplx"),
+    Direct(CALL(copy_file_range), "fpfplx"),
+    Direct(CALL(ftruncate), "fl"),
+    Direct(CALL(fallocate), "fxll"),
+    Direct(CALL(fadvise64), "flli"),
+    Direct(CALL(readahead), "fll"),
+    Direct(CALL(sync_file_range), "fllx"),
+    Direct(CALL(close), "f"),
+    Direct(CALL(dup), "f"),
+    Direct(CALL(dup2), "ff"),
+    Direct(CALL(dup3), "ffx"),
+    Direct(CALL(pipe), "p"),
+    DirectIf(CALL(pipe2), "px", forms::kPipe, EINVAL),
+    DirectIf(CALL(memfd_create), "sx", forms::kMemfd, EINVAL),
+    DirectOr(CALL(close_range), forms::kCloseRange, Bind<SysCloseRange>()),
+    DirectOr(CALL(lseek), forms::kLseek, Bind<SysLseek>(),
+             "A seek to the start makes a file of /proc afresh."),
+    DirectOr(
+        CALL(fcntl), forms::kFcntl, Bind<SysFcntl>(),
+        "Locks are emulated; a threaded process gets no EDEADLK. Leases and F_NOTIFY: EINVAL."),
+    DirectOr(CALL(ioctl), forms::kIoctl, Bind<SysIoctl>(),
+             "TIOCGPTPEER is emulated. TIOCSTI: EPERM. Reflinks: EOPNOTSUPP. Others: ENOTTY."),
+    Emulate(CALL(flock), Bind<SysFlock>(),
+            "On a directory, not shared with the host. On a device in /dev: ENOLCK."),
+    Emulate(CALL(fsync), Bind<SysFsync>()),
+    Emulate(CALL(fdatasync), Bind<SysFdatasync>()),
+    Emulate(CALL(sync), Bind<SysSync>(),
+            "Flushes only the host file systems that the sandbox writes to."),
+    Emulate(CALL(syncfs), Bind<SysSyncfs>()),
+
+    // Waiting for descriptors.
+    Direct(CALL(poll), "pli"),
+    Direct(CALL(ppoll), "plppl"),
+    Direct(CALL(select), "ipppp"),
+    Direct(CALL(pselect6), "ippppp"),
+    Direct(CALL(epoll_create), "i"),
+    Direct(CALL(epoll_create1), "x"),
+    Direct(CALL(epoll_ctl), "fifp"),
+    Direct(CALL(epoll_wait), "fpii", kRestartsTimeout),
+    Direct(CALL(epoll_pwait), "fpiipl", kRestartsTimeout),
+    Direct(CALL(epoll_pwait2), "fpippl", kRestartsTimeout),
+    Direct(CALL(eventfd), "i"),
+    Direct(CALL(eventfd2), "ix"),
+    Direct(CALL(signalfd), "fpl"),
+    Direct(CALL(signalfd4), "fplx"),
+    Direct(CALL(timerfd_create), "ix"),
+    Direct(CALL(timerfd_settime), "fxpp"),
+    Direct(CALL(timerfd_gettime), "fp"),
+
+    // Paths.
+    Emulate(CALL(open), Bind<SysOpen>()),
+    Emulate(CALL(creat), Bind<SysCreat>()),
+    Emulate(CALL(openat), Bind<SysOpenat>(), "Set-id bits that a write would drop go at the open."),
+    Refuse(CALL(openat2), ENOSYS, kNotImplementedFallback),
+    Emulate(CALL(stat), Bind<SysStat>()),
+    Emulate(CALL(lstat), Bind<SysLstat>()),
+    Emulate(CALL(fstat), Bind<SysFstat>()),
+    Emulate(CALL(newfstatat), Bind<SysNewfstatat>()),
+    Emulate(CALL(statx), Bind<SysStatx>()),
+    Emulate(CALL(statfs), Bind<SysStatfs>()),
+    Emulate(CALL(fstatfs), Bind<SysFstatfs>()),
+    Emulate(CALL(access), Bind<SysAccess>()),
+    Emulate(CALL(faccessat), Bind<SysFaccessat>()),
+    Emulate(CALL(faccessat2), Bind<SysFaccessat2>()),
+    Emulate(CALL(readlink), Bind<SysReadlink>()),
+    Emulate(CALL(readlinkat), Bind<SysReadlinkat>()),
+    Emulate(CALL(getcwd), Bind<SysGetcwd>()),
+    Emulate(CALL(chdir), Bind<SysChdir>()),
+    Emulate(CALL(fchdir), Bind<SysFchdir>()),
+    Emulate(CALL(umask), Bind<SysUmask>()),
+    Emulate(CALL(getdents), Bind<SysGetdents>()),
+    Emulate(CALL(getdents64), Bind<SysGetdents64>()),
+    Emulate(CALL(mkdir), Bind<SysMkdir>()),
+    Emulate(CALL(mkdirat), Bind<SysMkdirat>()),
+    Emulate(CALL(mknod), Bind<SysMknod>(), "Devices: EPERM."),
+    Emulate(CALL(mknodat), Bind<SysMknodat>(), "Devices: EPERM."),
+    Emulate(CALL(symlink), Bind<SysSymlink>()),
+    Emulate(CALL(symlinkat), Bind<SysSymlinkat>()),
+    Emulate(CALL(link), Bind<SysLink>()),
+    Emulate(CALL(linkat), Bind<SysLinkat>()),
+    Emulate(CALL(unlink), Bind<SysUnlink>()),
+    Emulate(CALL(unlinkat), Bind<SysUnlinkat>()),
+    Emulate(CALL(rmdir), Bind<SysRmdir>()),
+    Emulate(CALL(rename), Bind<SysRename>()),
+    Emulate(CALL(renameat), Bind<SysRenameat>()),
+    Emulate(CALL(renameat2), Bind<SysRenameat2>(), "RENAME_WHITEOUT: EINVAL."),
+    Emulate(CALL(chmod), Bind<SysChmod>(), kNoSetIdOnHost),
+    Emulate(CALL(fchmod), Bind<SysFchmod>(), kNoSetIdOnHost),
+    Emulate(CALL(fchmodat), Bind<SysFchmodat>(), kNoSetIdOnHost),
+    Emulate({452, "fchmodat2"}, Bind<SysFchmodat2>(), kNoSetIdOnHost),
+    Emulate(CALL(chown), Bind<SysChown>()),
+    Emulate(CALL(lchown), Bind<SysLchown>()),
+    Emulate(CALL(fchown), Bind<SysFchown>()),
+    Emulate(CALL(fchownat), Bind<SysFchownat>()),
+    Emulate(CALL(utime), Bind<SysUtime>()),
+    Emulate(CALL(utimes), Bind<SysUtimes>()),
+    Emulate(CALL(futimesat), Bind<SysFutimesat>()),
+    Emulate(CALL(utimensat), Bind<SysUtimensat>()),
+    Emulate(CALL(truncate), Bind<SysTruncate>()),
+    Emulate(CALL(getxattr), Bind<SysGetxattr<Followed>>(), kUserXattrs),
+    Emulate(CALL(lgetxattr), Bind<SysGetxattr<NotFollowed>>(), kUserXattrs),
+    Emulate(CALL(fgetxattr), Bind<SysGetxattr<GuestFd>>(), kUserXattrs),
+    Emulate(CALL(listxattr), Bind<SysListxattr<Followed>>(), kUserXattrs),
+    Emulate(CALL(llistxattr), Bind<SysListxattr<NotFollowed>>(), kUserXattrs),
+    Emulate(CALL(flistxattr), Bind<SysListxattr<GuestFd>>(), kUserXattrs),
+    Emulate(CALL(setxattr), Bind<SysSetxattr<Followed>>(), kUserXattrs),
+    Emulate(CALL(lsetxattr), Bind<SysSetxattr<NotFollowed>>(), kUserXattrs),
+    Emulate(CALL(fsetxattr), Bind<SysSetxattr<GuestFd>>(), kUserXattrs),
+    Emulate(CALL(removexattr), Bind<SysRemovexattr<Followed>>(), kUserXattrs),
+    Emulate(CALL(lremovexattr), Bind<SysRemovexattr<NotFollowed>>(), kUserXattrs),
+    Emulate(CALL(fremovexattr), Bind<SysRemovexattr<GuestFd>>(), kUserXattrs),
+    Emulate(CALL(inotify_init), Bind<SysInotifyInit>(), "A read returns one event."),
+    Emulate(CALL(inotify_init1), Bind<SysInotifyInit1>(), "A read returns one event."),
+    Emulate(CALL(inotify_add_watch), Bind<SysInotifyAddWatch>(),
+            "No IN_OPEN, IN_ACCESS or IN_CLOSE for directories of a layer."),
+    Emulate(CALL(inotify_rm_watch), Bind<SysInotifyRmWatch>()),
+    Refuse(CALL(chroot), EPERM, kNotImplemented),
+    Refuse(CALL(name_to_handle_at), EOPNOTSUPP, kHandles),
+    Refuse(CALL(open_by_handle_at), EPERM, kHandles),
+    Refuse(CALL(fanotify_init), ENOSYS, "Would watch whole host file systems."),
+    Refuse(CALL(fanotify_mark), ENOSYS, "Would watch whole host file systems."),
+    Refuse(CALL(mount), EPERM, kMounts),
+    Refuse(CALL(umount2), EPERM, kMounts),
+    Refuse(CALL(pivot_root), EPERM, kMounts),
+    Refuse(CALL(open_tree), EPERM, kMounts),
+    Refuse(CALL(move_mount), EPERM, kMounts),
+    Refuse(CALL(fsopen), EPERM, kMounts),
+    Refuse(CALL(fsconfig), EPERM, kMounts),
+    Refuse(CALL(fsmount), EPERM, kMounts),
+    Refuse(CALL(fspick), EPERM, kMounts),
+    Refuse(CALL(mount_setattr), EPERM, kMounts),
+
+    // Memory.
+    Direct(CALL(brk), "p"),
+    Direct(CALL(mmap), "plxxfl"),
+    Direct(CALL(munmap), "pl"),
+    Direct(CALL(mprotect), "plx"),
+    Direct(CALL(mremap), "pllxp"),
+    Direct(CALL(msync), "plx"),
+    Direct(CALL(mincore), "plp"),
+    Direct(CALL(mlock), "pl"),
+    Direct(CALL(mlock2), "plx"),
+    Direct(CALL(munlock), "pl"),
+    Direct(CALL(mlockall), "x"),
+    Direct(CALL(munlockall), ""),
+    Direct(CALL(membarrier), "ixi"),
+    Direct(CALL(pkey_alloc), "xx"),
+    Direct(CALL(pkey_free), "i"),
+    Direct(CALL(pkey_mprotect), "plxi"),
+    DirectIf(CALL(madvise), "pli", forms::kMadvise, EINVAL),
+    Refuse(CALL(mbind), ENOSYS, kNoNuma),
+    Refuse(CALL(set_mempolicy), ENOSYS, kNoNuma),
+    Refuse(CALL(get_mempolicy), ENOSYS, kNoNuma),
+    Refuse(CALL(migrate_pages), ENOSYS, kNoNuma),
+    Refuse(CALL(move_pages), ENOSYS, kNoNuma),
+    Refuse(CALL(set_mempolicy_home_node), ENOSYS, kNoNuma),
+    Refuse(CALL(userfaultfd), EPERM,
+           "Would let the guest stall the host kernel at a place of its choosing."),
+    Refuse(CALL(remap_file_pages), ENOSYS, kLittleUsed),
+    Refuse(CALL(memfd_secret), ENOSYS, kLittleUsed),
+    Refuse(CALL(process_madvise), ENOSYS, kLittleUsed),
+    Refuse(CALL(process_mrelease), ENOSYS, kLittleUsed),
+
+    // Processes and threads.
+    DirectOr(CALL(clone), forms::kClone, Bind<SysClone>(),
+             "CLONE_UNTRACED is ignored. Namespaces: EPERM."),
+    Refuse(CALL(clone3), ENOSYS, "Hides its flags behind a pointer. libc falls back to clone."),
+    EmulateStopped(CALL(execve), Bind<SysExecve>(), kExec),
+    EmulateStopped(CALL(execveat), Bind<SysExecveat>(), kExec),
+    Emulate({platform::loader::kNextFileCall, "picket_load"}, Bind<SysLoaderNextFile>(),
+            "Picket's own: hands the loader its program. Otherwise ENOSYS."),
+    EmulateStopped(CALL(unshare), Bind<SysUnshare>(), "Namespaces: EPERM."),
+    Refuse(CALL(setns), EPERM, "The guest stays in its empty namespaces."),
+    Direct(CALL(fork), ""),
+    Direct(CALL(vfork), ""),
+    Direct(CALL(exit), "i"),
+    Direct(CALL(exit_group), "i"),
+    Direct(CALL(wait4), "ipxp"),
+    Direct(CALL(waitid), "iipxp"),
+    Direct(CALL(getpid), ""),
+    Direct(CALL(getppid), ""),
+    Direct(CALL(gettid), ""),
+    Direct(CALL(getpgid), "i"),
+    Direct(CALL(getpgrp), ""),
+    Direct(CALL(setpgid), "ii"),
+    Direct(CALL(getsid), "i"),
+    Direct(CALL(setsid), ""),
+    Direct(CALL(set_tid_address), "p"),
+    Direct(CALL(set_robust_list), "pl"),
+    Direct(CALL(get_robust_list), "ipp"),
+    Direct(CALL(rseq), "pixx"),
+    Direct(CALL(pidfd_open), "ix"),
+    Direct(CALL(getrlimit), "ip"),
+    Direct(CALL(setrlimit), "ip"),
+    Direct(CALL(prlimit64), "iipp"),
+    Direct(CALL(getrusage), "ip"),
+    Direct(CALL(times), "p"),
+    Direct(CALL(getpriority), "ii"),
+    Direct(CALL(setpriority), "iii"),
+    Direct(CALL(ioprio_get), "ii"),
+    Direct(CALL(ioprio_set), "iii"),
+    Direct(CALL(sched_yield), ""),
+    Direct(CALL(sched_getaffinity), "iip"),
+    Direct(CALL(sched_setaffinity), "iip"),
+    Direct(CALL(sched_getparam), "ip"),
+    Direct(CALL(sched_setparam), "ip"),
+    Direct(CALL(sched_getscheduler), "i"),
+    Direct(CALL(sched_setscheduler), "iip"),
+    Direct(CALL(sched_getattr), "ipix"),
+    Direct(CALL(sched_setattr), "ipx"),
+    Direct(CALL(sched_get_priority_max), "i"),
+    Direct(CALL(sched_get_priority_min), "i"),
+    Direct(CALL(sched_rr_get_interval), "ip"),
+    Direct(CALL(getcpu), "pp"),
+    DirectIf(CALL(futex), "pxippx", forms::kFutex, ENOSYS),
+    Refuse(CALL(futex_waitv), ENOSYS, kLittleUsed),
+    DirectIf(CALL(arch_prctl), "xp", forms::kArchPrctl, EINVAL),
+    DirectIf(CALL(personality), "x", forms::kPersonality, EINVAL),
+    DirectOr(CALL(prctl), forms::kPrctl, Bind<SysPrctl>(),
+             "Dumpability, capabilities and no-new-privileges are emulated. Others: EINVAL."),
+    Refuse(CALL(ptrace), EPERM, kNotImplemented),
+    Refuse(CALL(process_vm_readv), EPERM, kNotImplemented),
+    Refuse(CALL(process_vm_writev), EPERM, kNotImplemented),
+    Refuse(CALL(pidfd_getfd), EPERM, kNotImplemented),
+    Refuse(CALL(kcmp), EPERM, kNotImplemented),
+    Refuse(CALL(seccomp), ENOSYS, "A guest's filter would break the loader, or outrank Picket's."),
+    Refuse(CALL(landlock_create_ruleset), ENOSYS, kNoLandlock),
+    Refuse(CALL(landlock_add_rule), ENOSYS, kNoLandlock),
+    Refuse(CALL(landlock_restrict_self), ENOSYS, kNoLandlock),
+    Refuse(CALL(modify_ldt), ENOSYS, kForeign),
+    Refuse(CALL(set_thread_area), ENOSYS, kForeign),
+    Refuse(CALL(get_thread_area), ENOSYS, kForeign),
+
+    // Signals and time.
+    Direct(CALL(rt_sigaction), "ippl"),
+    Direct(CALL(rt_sigprocmask), "ippl"),
+    Direct(CALL(rt_sigreturn), ""),
+    Direct(CALL(rt_sigpending), "pl"),
+    Direct(CALL(rt_sigsuspend), "pl"),
+    Direct(CALL(rt_sigtimedwait), "pppl", kRestartsTimeout),
+    Direct(CALL(kill), "ii", "Any guest process may signal any other, whatever their users."),
+    Direct(CALL(tkill), "ii"),
+    Direct(CALL(tgkill), "iii"),
+    Direct(CALL(rt_sigqueueinfo), "iip"),
+    Direct(CALL(rt_tgsigqueueinfo), "iiip"),
+    Direct(CALL(pidfd_send_signal), "fipx"),
+    Direct(CALL(sigaltstack), "pp"),
+    Direct(CALL(pause), ""),
+    Direct(CALL(restart_syscall), ""),
+    Direct(CALL(alarm), "i"),
+    Direct(CALL(getitimer), "ip"),
+    Direct(CALL(setitimer), "ipp"),
+    Direct(CALL(timer_create), "ipp"),
+    Direct(CALL(timer_settime), "ixpp"),
+    Direct(CALL(timer_gettime), "ip"),
+    Direct(CALL(timer_getoverrun), "i"),
+    Direct(CALL(timer_delete), "i"),
+    Direct(CALL(nanosleep), "pp"),
+    Direct(CALL(clock_nanosleep), "ixpp"),
+    Direct(CALL(clock_gettime), "ip"),
+    Direct(CALL(clock_getres), "ip"),
+    Direct(CALL(gettimeofday), "pp"),
+    Direct(CALL(time), "p"),
+    Refuse(CALL(settimeofday), EPERM, kHostWide),
+    Refuse(CALL(clock_settime), EPERM, kHostWide),
+    Refuse(CALL(adjtimex), EPERM, kHostWide),
+    Refuse(CALL(clock_adjtime), EPERM, kHostWide),
+
+    // Users, groups and capabilities.
+    Emulate(CALL(getuid), Bind<SysGetId<IdKind::kUser>>()),
+    Emulate(CALL(geteuid), Bind<SysGetEffectiveId<IdKind::kUser>>()),
+    Emulate(CALL(getresuid), Bind<SysGetResId<IdKind::kUser>>()),
+    Emulate(CALL(setuid), Bind<SysSetId<IdKind::kUser>>()),
+    Emulate(CALL(setreuid), Bind<SysSetReId<IdKind::kUser>>()),
+    Emulate(CALL(setresuid), Bind<SysSetResId<IdKind::kUser>>()),
+    Emulate(CALL(setfsuid), Bind<SysSetFsId<IdKind::kUser>>()),
+    Emulate(CALL(getgid), Bind<SysGetId<IdKind::kGroup>>()),
+    Emulate(CALL(getegid), Bind<SysGetEffectiveId<IdKind::kGroup>>()),
+    Emulate(CALL(getresgid), Bind<SysGetResId<IdKind::kGroup>>()),
+    Emulate(CALL(setgid), Bind<SysSetId<IdKind::kGroup>>()),
+    Emulate(CALL(setregid), Bind<SysSetReId<IdKind::kGroup>>()),
+    Emulate(CALL(setresgid), Bind<SysSetResId<IdKind::kGroup>>()),
+    Emulate(CALL(setfsgid), Bind<SysSetFsId<IdKind::kGroup>>()),
+    Emulate(CALL(getgroups), Bind<SysGetgroups>()),
+    Emulate(CALL(setgroups), Bind<SysSetgroups>()),
+    Emulate(CALL(capget), Bind<SysCapget>()),
+    Emulate(CALL(capset), Bind<SysCapset>()),
+
+    // Sockets. Those that the guest can hold are in a network namespace with no interface.
+    DirectIf(CALL(socketpair), "ixip", forms::kSocketpair, EAFNOSUPPORT),
+    Direct(CALL(sendto), "fblxpi"),
+    Direct(CALL(recvfrom), "fplxpp"),
+    Direct(CALL(sendmsg), "fpx"),
+    Direct(CALL(recvmsg), "fpx"),
+    Direct(CALL(sendmmsg), "fpix"),
+    Direct(CALL(recvmmsg), "fpixp"),
+    Direct(CALL(shutdown), "fi"),
+    Direct(CALL(getsockname), "fpp"),
+    Direct(CALL(getpeername), "fpp"),
+    DirectIf(CALL(getsockopt), "fiipp", forms::kSocketOptions, ENOPROTOOPT,
+             "SO_PEERCRED names the user that the sandbox started as."),
+    DirectIf(CALL(setsockopt), "fiipi", forms::kSocketOptions, ENOPROTOOPT),
+    Refuse(CALL(socket), EAFNOSUPPORT, kOnlyPairs),
+    Refuse(CALL(bind), EOPNOTSUPP, kOnlyPairs),
+    Refuse(CALL(listen), EOPNOTSUPP, kOnlyPairs),
+    Refuse(CALL(accept), EOPNOTSUPP, kOnlyPairs),
+    Refuse(CALL(accept4), EOPNOTSUPP, kOnlyPairs),
+    Refuse(CALL(connect), EOPNOTSUPP, kOnlyPairs),
+
+    // System V and POSIX IPC.
+    Refuse(CALL(shmget), ENOSYS, kNotImplemented),
+    Refuse(CALL(shmat), ENOSYS, kNotImplemented),
+    Refuse(CALL(shmctl), ENOSYS, kNotImplemented),
+    Refuse(CALL(shmdt), ENOSYS, kNotImplemented),
+    Refuse(CALL(semget), ENOSYS, kNotImplemented),
+    Refuse(CALL(semop), ENOSYS, kNotImplemented),
+    Refuse(CALL(semtimedop), ENOSYS, kNotImplemented),
+    Refuse(CALL(semctl), ENOSYS, kNotImplemented),
+    Refuse(CALL(msgget), ENOSYS, kNotImplemented),
+    Refuse(CALL(msgsnd), ENOSYS, kNotImplemented),
+    Refuse(CALL(msgrcv), ENOSYS, kNotImplemented),
+    Refuse(CALL(msgctl), ENOSYS, kNotImplemented),
+    Refuse(CALL(mq_open), ENOSYS, kNotImplemented),
+    Refuse(CALL(mq_unlink), ENOSYS, kNotImplemented),
+    Refuse(CALL(mq_timedsend), ENOSYS, kNotImplemented),
+    Refuse(CALL(mq_timedreceive), ENOSYS, kNotImplemented),
+    Refuse(CALL(mq_notify), ENOSYS, kNotImplemented),
+    Refuse(CALL(mq_getsetattr), ENOSYS, kNotImplemented),
+
+    // The system.
+    Emulate(CALL(uname), Bind<SysUname>(),
+            "The sandbox's host name; the host's kernel version, with a suffix of ours."),
+    Emulate(CALL(sysinfo), Bind<SysSysinfo>(),
+            "The host's memory, load and uptime; the sandbox's task count."),
+    Direct(CALL(getrandom), "plx"),
+    Refuse(CALL(sethostname), EPERM, "Nobody in the sandbox has CAP_SYS_ADMIN."),
+    Refuse(CALL(setdomainname), EPERM, "Nobody in the sandbox has CAP_SYS_ADMIN."),
+    Refuse(CALL(reboot), EPERM, kHostWide),
+    Refuse(CALL(kexec_load), EPERM, kHostWide),
+    Refuse(CALL(kexec_file_load), EPERM, kHostWide),
+    Refuse(CALL(swapon), EPERM, kHostWide),
+    Refuse(CALL(swapoff), EPERM, kHostWide),
+    Refuse(CALL(acct), EPERM, kHostWide),
+    Refuse(CALL(syslog), EPERM, kHostWide),
+    Refuse(CALL(vhangup), EPERM, kHostWide),
+    Refuse(CALL(iopl), EPERM, kHostWide),
+    Refuse(CALL(ioperm), EPERM, kHostWide),
+    Refuse(CALL(quotactl), EPERM, kHostWide),
+    Refuse(CALL(quotactl_fd), EPERM, kHostWide),
+    Refuse(CALL(lookup_dcookie), EPERM, kHostWide),
+    Refuse(CALL(init_module), EPERM, kKernelCode),
+    Refuse(CALL(finit_module), EPERM, kKernelCode),
+    Refuse(CALL(delete_module), EPERM, kKernelCode),
+    Refuse(CALL(bpf), EPERM, kKernelCode),
+    Refuse(CALL(perf_event_open), EACCES, "Would observe the host."),
+    Refuse(CALL(add_key), ENOSYS, kKeys),
+    Refuse(CALL(request_key), ENOSYS, kKeys),
+    Refuse(CALL(keyctl), ENOSYS, kKeys),
+    Refuse(CALL(io_uring_setup), ENOSYS, kUring),
+    Refuse(CALL(io_uring_enter), ENOSYS, kUring),
+    Refuse(CALL(io_uring_register), ENOSYS, kUring),
+    Refuse(CALL(io_setup), ENOSYS, kLittleUsed),
+    Refuse(CALL(io_destroy), ENOSYS, kLittleUsed),
+    Refuse(CALL(io_getevents), ENOSYS, kLittleUsed),
+    Refuse(CALL(io_pgetevents), ENOSYS, kLittleUsed),
+    Refuse(CALL(io_submit), ENOSYS, kLittleUsed),
+    Refuse(CALL(io_cancel), ENOSYS, kLittleUsed),
+    Refuse(CALL(uselib), ENOSYS, kObsolete),
+    Refuse(CALL(ustat), ENOSYS, kObsolete),
+    Refuse(CALL(sysfs), ENOSYS, kObsolete),
+    Refuse(CALL(_sysctl), ENOSYS, kObsolete),
+    Refuse(CALL(create_module), ENOSYS, kObsolete),
+    Refuse(CALL(get_kernel_syms), ENOSYS, kObsolete),
+    Refuse(CALL(query_module), ENOSYS, kObsolete),
+    Refuse(CALL(nfsservctl), ENOSYS, kObsolete),
+    Refuse(CALL(getpmsg), ENOSYS, kObsolete),
+    Refuse(CALL(putpmsg), ENOSYS, kObsolete),
+    Refuse(CALL(afs_syscall), ENOSYS, kObsolete),
+    Refuse(CALL(tuxcall), ENOSYS, kObsolete),
+    Refuse(CALL(security), ENOSYS, kObsolete),
+    Refuse(CALL(epoll_ctl_old), ENOSYS, kObsolete),
+    Refuse(CALL(epoll_wait_old), ENOSYS, kObsolete),
+    Refuse(CALL(vserver), ENOSYS, kObsolete),
+
+    // Newer than the headers of Linux 6.1.
+    Refuse({451, "cachestat"}, ENOSYS, kTooNew),
+    Refuse({453, "map_shadow_stack"}, ENOSYS, kTooNew),
+    Refuse({454, "futex_wake"}, ENOSYS, kTooNew),
+    Refuse({455, "futex_wait"}, ENOSYS, kTooNew),
+    Refuse({456, "futex_requeue"}, ENOSYS, kTooNew),
+    Refuse({457, "statmount"}, ENOSYS, kTooNew),
+    Refuse({458, "listmount"}, ENOSYS, kTooNew),
+    Refuse({459, "lsm_get_self_attr"}, ENOSYS, kTooNew),
+    Refuse({460, "lsm_set_self_attr"}, ENOSYS, kTooNew),
+    Refuse({461, "lsm_list_modules"}, ENOSYS, kTooNew),
+    Refuse({462, "mseal"}, ENOSYS, kTooNew),
+    Refuse({463, "setxattrat"}, ENOSYS, kTooNew),
+    Refuse({464, "getxattrat"}, ENOSYS, kTooNew),
+    Refuse({465, "listxattrat"}, ENOSYS, kTooNew),
+    Refuse({466, "removexattrat"}, ENOSYS, kTooNew),
+    Refuse({467, "open_tree_attr"}, ENOSYS, kTooNew),
+    Refuse({468, "file_getattr"}, ENOSYS, kTooNew),
+    Refuse({469, "file_setattr"}, ENOSYS, kTooNew),
+}));
+
+static_assert(std::ranges::adjacent_find(kSyscalls, {}, &SyscallRow::number) == kSyscalls.end(),
+              "a call has two rows");
+
+}  // namespace
+
+bool SyscallRow::IsDirect(const platform::Call& call) const {
+  const auto matches = [&call](const Allowed& form) {
+    return form.first.Matches(call) && form.second.Matches(call);
+  };
+  return route == Route::kDirect && (direct_if.empty() || std::ranges::any_of(direct_if, matches));
+}
+
+std::span<const SyscallRow> SyscallTable() { return kSyscalls; }
+
+const SyscallRow* FindRow(int number) {
+  const auto* row = std::ranges::lower_bound(kSyscalls, number, {}, &SyscallRow::number);
+  return row != kSyscalls.end() && row->number == number ? row : nullptr;
+}
+
+}  // namespace picket::sentry

@@ -1,0 +1,55 @@
+// The one table that rules on every system call. The guest's filter, dispatch, the trace and
+// docs/syscalls.md all come from it. A call with no row fails with ENOSYS.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "platform/call.h"
+#include "platform/filter.h"
+
+namespace picket::sentry {
+
+class Task;
+
+enum class Route : uint8_t {
+  kDirect,   // Touches only the caller's memory, its process tree, or descriptors that it holds.
+  kEmulate,  // Answered by the sentry.
+  kRefuse,
+};
+
+// One form of a call that may go straight to the kernel.
+struct Allowed {
+  std::string_view name;
+  platform::ArgumentTest first;
+  platform::ArgumentTest second{};  // By default, always true.
+};
+
+struct Handler {
+  platform::Outcome (*invoke)(Task&, const platform::Call&) = nullptr;
+  // One letter an argument, for the trace: see format.h.
+  std::string_view signature;
+};
+
+struct SyscallRow {
+  int number = 0;
+  std::string_view name;
+  Route route = Route::kRefuse;
+  Handler handler{};
+  std::string_view note{};  // How it differs from Linux, or why it is refused.
+  // If not empty, only these forms are direct. The rest go to the handler, or else get `error`.
+  std::span<const Allowed> direct_if{};
+  Errno error{ENOSYS};
+  // Its handler usually needs the caller's registers, so a notification would be a detour.
+  bool wants_stop = false;
+
+  bool IsDirect(const platform::Call& call) const;
+};
+
+// By number.
+std::span<const SyscallRow> SyscallTable();
+const SyscallRow* FindRow(int number);
+
+}  // namespace picket::sentry

@@ -1,0 +1,116 @@
+#include "sentry/task.h"
+
+#include <fcntl.h>
+#include <sched.h>
+
+#include "absl/strings/numbers.h"
+#include "base/strings.h"
+#include "sentry/kernel.h"
+
+namespace picket::sentry {
+namespace {
+
+template <typename T>
+std::shared_ptr<T> ShareOrCopy(const std::shared_ptr<T>& original, bool share) {
+  return share ? original : std::make_shared<T>(*original);
+}
+
+}  // namespace
+
+Task::Task(Kernel& kernel, Tid tid, Identity identity, FsContext context)
+    : kernel_(kernel),
+      tid_(tid),
+      process_(std::make_shared<Process>(Process{tid})),
+      context_(std::make_shared<FsContext>(std::move(context))),
+      identity_(std::make_shared<Identity>(std::move(identity))) {
+  UseFileTable(std::make_shared<FileTable>());
+}
+
+Task::Task(const Task& parent, Tid tid, uint64_t flags)
+    : kernel_(parent.kernel_),
+      tid_(tid),
+      process_(ShareOrCopy(parent.process_, (flags & CLONE_THREAD) != 0)),
+      context_(ShareOrCopy(parent.context_, (flags & CLONE_FS) != 0)),
+      identity_(parent.identity_) {
+  if ((flags & CLONE_THREAD) == 0) process_->leader = tid;
+  UseFileTable((flags & CLONE_FILES) != 0 ? parent.files_ : std::make_shared<FileTable>());
+}
+
+Task::~Task() { files_->users.erase(tid_); }
+
+void Task::UseFileTable(std::shared_ptr<FileTable> table) {
+  files_ = std::move(table);
+  files_->users.insert(tid_);
+}
+
+pid_t Task::guest_tid() {
+  if (guest_tid_ != 0) return guest_tid_;
+  // "NSpid:" has the number in the sentry's namespace, then the one in the guest's.
+  const Result<std::string> status = ReadFileAt(AT_FDCWD, ProcPath() + "status", 1 << 20);
+  const size_t line = status.ok() ? status->find("\nNSpid:") : std::string::npos;
+  if (line == std::string::npos) return 0;
+  const size_t end = status->find('\n', line + 1);
+  const size_t start = status->rfind('\t', end);
+  return absl::SimpleAtoi(status->substr(start, end - start), &guest_tid_) ? guest_tid_ : 0;
+}
+
+Identity& Task::ChangeIdentity() {
+  identity_ = ShareOrCopy(identity_, identity_.use_count() == 1);
+  return *identity_;
+}
+
+fs::Caller Task::caller() const { return {kernel_.view(), identity_->ForFiles()}; }
+
+void Task::UnshareContext() { context_ = ShareOrCopy(context_, false); }
+
+void Task::UnshareFileTable() {
+  files_->users.erase(tid_);
+  UseFileTable(std::make_shared<FileTable>());
+  kernel_.ForgetBorrowers();
+}
+
+void Task::OnExec(Tid leader) {
+  files_->users.erase(tid_);
+  if (tid_ != leader) guest_tid_ = 0;
+  tid_ = leader;
+  UseFileTable(std::make_shared<FileTable>());
+  ChangeIdentity().OnExec();
+  loading_ = std::move(proposed_);
+  *process_ = {leader, loading_ ? loading_->program : nullptr};
+  if (!process_->program) return;
+  if (const Result<fs::Attributes> program = process_->program->StatRecent(); program.ok()) {
+    process_->running = kernel_.view().MarkRunning(program->key());
+  }
+}
+
+std::string Task::ProcPath() const { return Cat(platform::HostPid(tid_), "/"); }
+
+Result<Descriptor> Task::Describe(GuestFd fd) const {
+  Result<OwnedFd> copy = kernel_.Borrow(*this, fd);
+  if (!copy.ok() && tid_ != process_->leader) {
+    // Before Linux 6.9 we borrow through the leader, which may have exited. A handle still tells
+    // what the file is.
+    copy = OpenAt(AT_FDCWD, Cat(ProcPath(), "fd/", platform::Number(fd)), O_PATH);
+  }
+  if (!copy.ok()) return Errno{copy.Is(EMFILE) ? ENFILE : EBADF};
+  const struct statx info = TRY(fs::StatAt(copy->get()));
+  return Descriptor(kernel_.view().host(), std::move(copy).value(), info,
+                    kernel_.open_files().Find(info));
+}
+
+Result<Descriptor> Task::DescribeOpen(GuestFd fd) const {
+  Descriptor descriptor = TRY(Describe(fd));
+  if (descriptor.path_only()) return Errno{EBADF};
+  return descriptor;
+}
+
+Result<std::vector<GuestFd>> Task::ListDescriptors() const {
+  const OwnedFd folder = TRY(OpenAt(AT_FDCWD, ProcPath() + "fd", O_PATH | O_DIRECTORY));
+  std::vector<GuestFd> fds;
+  for (const DirectoryEntry& entry : TRY(ListDirectory(folder.get()))) {
+    if (int number = 0; absl::SimpleAtoi(entry.name, &number)) fds.push_back(GuestFd{number});
+  }
+  return fds;
+}
+
+}  // namespace picket::sentry

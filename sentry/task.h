@@ -1,0 +1,105 @@
+// A guest thread as the sentry knows it, and what handlers do with one.
+//
+// Everything here belongs to the kernel's lock (see kernel.h).
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "fs/node.h"
+#include "fs/walk.h"
+#include "platform/guest_memory.h"
+#include "platform/loader/protocol.h"
+#include "sentry/arguments.h"
+#include "sentry/descriptor.h"
+#include "sentry/identity.h"
+
+namespace picket::sentry {
+
+class Kernel;
+
+// Shared by CLONE_THREAD.
+struct Process {
+  Tid leader{};
+  fs::NodePtr program;
+  std::shared_ptr<void> running;  // See View::MarkRunning.
+  bool dumpable = true;
+};
+
+// Shared by CLONE_FS.
+struct FsContext {
+  fs::NodePtr directory;
+  mode_t umask = 0;
+};
+
+// Shared by CLONE_FILES. The table itself is the host's.
+struct FileTable {
+  std::set<Tid> users;
+};
+
+// What the loader will ask for.
+struct Exec {
+  platform::loader::Plan plan{};
+  std::deque<OwnedFd> files;
+  fs::NodePtr program;
+};
+
+class Task {
+ public:
+  Task(Kernel& kernel, Tid tid, Identity identity, FsContext context);
+  // A child of `parent`, by clone flags.
+  Task(const Task& parent, Tid tid, uint64_t flags);
+  ~Task();
+
+  Kernel& kernel() const { return kernel_; }
+  Tid tid() const { return tid_; }
+  // Its number in the guest's own PID namespace; 0 if it has gone.
+  pid_t guest_tid();
+  platform::GuestMemory memory() const { return platform::GuestMemory(tid_); }
+  Process& process() const { return *process_; }
+  FsContext& context() const { return *context_; }
+  const FileTable& file_table() const { return *files_; }
+  const Identity& identity() const { return *identity_; }
+  Identity& ChangeIdentity();
+  fs::Caller caller() const;
+
+  void UnshareContext();
+  void UnshareFileTable();
+  // The exec that will take effect if the kernel's own succeeds.
+  void ProposeExec(std::unique_ptr<Exec> exec) { proposed_ = std::move(exec); }
+  void OnExec(Tid leader);
+  // The exec that the loader is carrying out, if any.
+  std::unique_ptr<Exec>& loading() { return loading_; }
+
+  Result<Descriptor> Describe(GuestFd fd) const;
+  // The same, but EBADF for O_PATH, which only anchors paths.
+  Result<Descriptor> DescribeOpen(GuestFd fd) const;
+  // The numbers in its table.
+  Result<std::vector<GuestFd>> ListDescriptors() const;
+  // Its folder in the sentry's procfs, with a final slash.
+  std::string ProcPath() const;
+
+  // Whether the last try to lock a file had to move it to a private copy first.
+  bool moved_for_lock = false;
+  // The trace's text for the call in progress.
+  std::string traced_call;
+  int call_number = -1;
+
+ private:
+  void UseFileTable(std::shared_ptr<FileTable> table);
+
+  Kernel& kernel_;
+  Tid tid_;
+  pid_t guest_tid_ = 0;
+  std::shared_ptr<Process> process_;
+  std::shared_ptr<FsContext> context_;
+  std::shared_ptr<FileTable> files_;
+  std::shared_ptr<Identity> identity_;  // Copied at the first change.
+  std::unique_ptr<Exec> proposed_;
+  std::unique_ptr<Exec> loading_;
+};
+
+}  // namespace picket::sentry
