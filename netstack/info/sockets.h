@@ -1,0 +1,59 @@
+// What `ss` and /proc/net may learn of the sandbox's sockets: a copy, taken at one moment.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "netstack/info/interfaces.h"
+
+namespace picket::netstack::info {
+
+// Linux's numbers, which it uses for every family: a socket that neither listens nor has a peer is
+// kClosed.
+enum class SocketState : uint8_t {
+  kEstablished = 1,
+  kSynSent = 2,
+  kFinWait2 = 5,
+  kClosed = 7,
+  kCloseWait = 8,
+  kListen = 10,
+};
+
+struct Endpoint {
+  Address address;    // Only its bytes are read, as an address of the socket's family.
+  uint16_t port = 0;  // In host order.
+};
+
+struct SocketInfo {
+  int family = AF_INET;    // AF_INET, AF_INET6, AF_UNIX or AF_NETLINK.
+  int type = SOCK_STREAM;  // For IP, this also tells TCP from UDP.
+  SocketState state = SocketState::kClosed;
+  uint64_t inode = 0;  // As in /proc/PID/fd: it is how programs find the owner.
+  uid_t uid = 0;
+  // Bytes. For a listener: the connections that wait, and its backlog.
+  uint32_t receive_queue = 0;
+  uint32_t send_queue = 0;
+
+  // IP.
+  Endpoint local;
+  Endpoint remote;
+  bool v6_only = false;
+
+  // Unix.
+  std::string path;  // An abstract name starts with a zero byte.
+  uint64_t peer_inode = 0;
+
+  // Netlink.
+  int protocol = 0;
+  uint32_t port_id = 0;
+  uint32_t groups = 0;
+};
+
+// Takes the copy. Called only when an answer needs it, at most once for each.
+using SocketLister = std::function<std::vector<SocketInfo>()>;
+
+}  // namespace picket::netstack::info
