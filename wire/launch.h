@@ -18,6 +18,8 @@ inline constexpr int kSpecFd = 4;
 inline constexpr int kTraceFd = 5;
 // 6, 7 and 8: pipes for the guest's standard streams, but for those in Spec.terminal_streams.
 inline constexpr int kFirstStreamFd = 6;
+// SOCK_SEQPACKET to the gate (gate.proto), if Spec.gate is set.
+inline constexpr int kGateFd = 9;
 
 inline constexpr size_t kMaxControlMessage = size_t{64} * 1024;
 

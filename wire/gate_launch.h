@@ -1,0 +1,32 @@
+// How the monitor starts `picket-gate`, which lies beside `picket`.
+//
+// The gate starts as the sentry does (launch.h), with the same id maps, except that it stays in the
+// host's network namespace. It holds only the descriptors below, with /dev/null on 0 and 1 and a
+// pipe to the monitor on 2, where it says why if it fails. It confines itself and sends
+// `GateReport.ready` before it reads from the sentry.
+//
+// When the sentry's socket closes, the gate passes on what the guest had already written (for two
+// seconds at most), reports every connection that is still open, and exits with 0. So the monitor
+// closes its own copies of that socket, and reads reports to their end. Any other exit is a
+// failure, and the sandbox must end.
+#pragma once
+
+#include <cstddef>
+
+namespace picket::wire {
+
+// SOCK_SEQPACKET: GateCommand in, GateReport out (gate_control.proto). The gate waits while it is
+// full, and exits if it is closed.
+inline constexpr int kGateControlFd = 3;
+// A file that holds the GateSpec, read from offset 0.
+inline constexpr int kGateSpecFd = 4;
+// SOCK_SEQPACKET: GateRequest in, GateReply out (gate.proto). The other end is the sentry's
+// kGateFd.
+inline constexpr int kGateSentryFd = 5;
+// From here on, a listening TCP socket for each of GateSpec.published_ports.
+inline constexpr int kGateFirstListenerFd = 6;
+
+// On either socket, either way.
+inline constexpr size_t kMaxGateMessage = size_t{16} * 1024;
+
+}  // namespace picket::wire
