@@ -37,6 +37,16 @@ Result<> CheckChangeable(const Node& node) {
                      node.is_directory() ? EntryChange::kEmptyDirectory : EntryChange::kFile);
 }
 
+mode_t FragileBits(mode_t mode) { return mode & (S_ISUID | ((mode & S_IXGRP) != 0 ? S_ISGID : 0)); }
+
+Result<> BeginWriting(const Caller& caller, Node& file) {
+  const Attributes attributes = TRY(file.StatRecent());
+  if (caller.view.IsRunning(attributes.key())) return Errno{ETXTBSY};
+  const mode_t dropped = FragileBits(attributes.mode);
+  if (dropped == 0 || caller.credentials.Has(CAP_FSETID)) return Ok{};
+  return file.Change({.mode = attributes.mode & 07777 & ~dropped});
+}
+
 EntryChange MoveOf(const Node& node) {
   return node.is_directory() || node.is_symlink() ? EntryChange::kTree : EntryChange::kFile;
 }

@@ -15,6 +15,13 @@ Result<> CheckMountWritable(const Node& node);
 // The same, and EACCES if policy protects the file's content and attributes.
 Result<> CheckChangeable(const Node& node);
 
+// For a regular file that may be written: ETXTBSY if it is running. Also drops the set-id bits that
+// Linux drops at the first write, which the sentry does not see.
+Result<> BeginWriting(const Caller& caller, Node& file);
+
+// The set-id bits of `mode` that a write or a new owner takes away.
+mode_t FragileBits(mode_t mode);
+
 enum class EntryChange : uint8_t {
   kEmptyDirectory,  // Made or removed.
   kFile,            // Made, removed or moved.

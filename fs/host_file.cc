@@ -227,6 +227,13 @@ Result<OwnedFd> HostFile::Open(int flags) {
   return fd;
 }
 
+Result<> HostFile::Truncate(int64_t size) {
+  const Result<> truncated = WithHandle(
+      [size](int handle) { return Succeeded(truncate(Host::PathOf(handle).c_str(), size)); });
+  Touch();
+  return truncated;
+}
+
 Result<std::string> HostFile::ReadLink() {
   if (link_target_.empty()) {
     link_target_ = TRY(WithHandle([](int handle) { return ReadLinkAt(handle, ""); }));

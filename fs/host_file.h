@@ -118,6 +118,7 @@ class HostFile : public std::enable_shared_from_this<HostFile> {
   void EndLoan() { lent_ = -1; }
 
   Result<OwnedFd> Open(int flags);
+  Result<> Truncate(int64_t size);
   Result<std::string> ReadLink();
   Result<std::vector<DirectoryEntry>> List();
   Result<struct statfs> StatFs();

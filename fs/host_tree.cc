@@ -62,6 +62,8 @@ class HostNode final : public Node {
     return Backing()->Open(flags);
   }
 
+  Result<> Truncate(int64_t size) override { return file_->Truncate(size); }
+
   Result<bool> PrepareToLock(const FileId& id) override {
     if (tree_->writable || type() == S_IFIFO) return true;
     if (!is_regular()) return Errno{ENOLCK};

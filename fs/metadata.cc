@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "fs/guards.h"
-#include "fs/open.h"
 #include "fs/operations.h"
 
 namespace picket::fs {
@@ -64,8 +63,8 @@ Result<> ChangeOwner(const Caller& caller, Node& node, std::optional<uid_t> uid,
     if (gid && !(owner && (*gid == attributes.gid || who.InGroup(*gid)))) return Errno{EPERM};
   }
   AttributeChange change{.uid = uid, .gid = gid};
-  const mode_t dropped = S_ISUID | ((attributes.mode & S_IXGRP) != 0 ? S_ISGID : 0);
-  if (!node.is_directory() && (attributes.mode & dropped) != 0) {
+  const mode_t dropped = FragileBits(attributes.mode);
+  if (!node.is_directory() && dropped != 0) {
     if (!who.Controls(attributes)) return Errno{EPERM};
     change.mode = attributes.mode & 07777 & ~dropped;
   }
@@ -89,8 +88,10 @@ Result<> ChangeTimes(const Caller& caller, Node& node, timespec accessed, timesp
 Result<> Truncate(const Caller& caller, const NodePtr& node, int64_t size) {
   if (node->is_directory()) return Errno{EISDIR};
   if (!node->is_regular()) return Errno{EINVAL};
-  const OpenNode file = TRY(OpenExisting(caller, node, O_WRONLY | (size == 0 ? O_TRUNC : 0)));
-  return size == 0 ? Ok{} : Succeeded(ftruncate(file.fd.get(), size));
+  TRY(CheckChangeable(*node));
+  TRY(CheckAccess(caller, *node, W_OK));
+  TRY(BeginWriting(caller, *node));
+  return node->Truncate(size);
 }
 
 Result<std::string> GetXattr(const Caller& caller, Node& node, const std::string& name) {

@@ -34,6 +34,7 @@ std::string Node::DisplayPath() const {
 Result<NodePtr> Node::Lookup(std::string_view) { return Errno{ENOTDIR}; }
 Result<std::vector<DirectoryEntry>> Node::List() { return Errno{ENOTDIR}; }
 Result<OwnedFd> Node::Open(int) { return Errno{ENXIO}; }
+Result<> Node::Truncate(int64_t) { return Errno{EINVAL}; }
 Result<> Node::Rewind(int) { return Ok{}; }
 Result<bool> Node::PrepareToLock(const FileId&) { return true; }
 

@@ -98,6 +98,8 @@ class Node : public std::enable_shared_from_this<Node> {
   // Opens a regular file or a device. For a FIFO, returns an O_PATH handle of it, or no descriptor
   // if the sandbox must keep a FIFO of its own.
   virtual Result<OwnedFd> Open(int flags);
+  // Sets a regular file's size, without opening it.
+  virtual Result<> Truncate(int64_t size);
   // The guest seeks its descriptor, a copy of which is `fd`, to the start.
   virtual Result<> Rewind(int fd);
 

@@ -1,7 +1,6 @@
 #include "fs/open.h"
 
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <sys/inotify.h>
 #include <unistd.h>
 
@@ -81,13 +80,6 @@ Result<OpenNode> OpenOnce(const Caller& caller, NodePtr start, std::string_view 
   return OpenExisting(caller, std::move(node), flags);
 }
 
-// Linux drops these at the first write, which the sentry does not see.
-Result<> DropSetIdBits(const Caller& caller, Node& node, const Attributes& attributes) {
-  const mode_t bits = S_ISUID | ((attributes.mode & S_IXGRP) != 0 ? S_ISGID : 0);
-  if ((attributes.mode & bits) == 0 || caller.credentials.Has(CAP_FSETID)) return Ok{};
-  return node.Change({.mode = attributes.mode & 07777 & ~bits});
-}
-
 }  // namespace
 
 int DescriptionFlags(int flags) {
@@ -95,7 +87,7 @@ int DescriptionFlags(int flags) {
 }
 
 Result<int> CheckOpenFlags(int flags) {
-  if ((flags & O_PATH) != 0) flags &= O_PATH | O_DIRECTORY | O_NOFOLLOW;
+  if ((flags & O_PATH) != 0) flags &= O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
   if ((flags & O_CREAT) != 0 && (flags & O_DIRECTORY) != 0) return Errno{EINVAL};
   if ((flags & kTemporaryBit) != 0 &&
       ((flags & O_DIRECTORY) == 0 || (flags & O_ACCMODE) == O_RDONLY)) {
@@ -132,10 +124,7 @@ Result<OpenNode> OpenExisting(const Caller& caller, NodePtr node, int flags) {
 
   if (node->is_directory()) return OpenNode{std::move(node)};
   if (node->type() == S_IFSOCK) return Errno{ENXIO};
-  if (node->is_regular() && writes) {
-    if (caller.view.IsRunning(attributes.key())) return Errno{ETXTBSY};
-    TRY(DropSetIdBits(caller, *node, attributes));
-  }
+  if (node->is_regular() && writes) TRY(BeginWriting(caller, *node));
   OwnedFd fd = node->type() == S_IFIFO
                    ? TRY(caller.view.FifoHandle(*node))
                    : TRY(node->Open(DescriptionFlags(flags) | (flags & O_TRUNC)));

@@ -228,12 +228,7 @@ Result<OwnedFd> OverlayNode::Open(int flags) {
   if (type() == S_IFIFO) return OwnedFd();
   if (!is_regular()) return Errno{EACCES};  // A device, as on a nodev mount.
   if ((flags & O_TRUNC) != 0 || (flags & O_ACCMODE) != O_RDONLY) {
-    TRY(CopyUp((flags & O_TRUNC) != 0 ? Purpose::kOverwrite : Purpose::kWrite));
-    if (!upper_->written) {
-      InodeRecord record = *upper_;
-      record.written = true;
-      TRY(Update(std::move(record)));
-    }
+    TRY(PrepareToWrite((flags & O_TRUNC) != 0 ? Purpose::kOverwrite : Purpose::kWrite));
   }
   if (Upper() != nullptr) return TRY(Data())->Open(flags);
   OwnedFd fd = TRY(lower_->Open(flags));

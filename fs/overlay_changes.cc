@@ -15,6 +15,8 @@ namespace {
 // A copy is made under this name, so that its events belong to no file.
 constexpr const char* kCopyInProgress = "copy";
 
+constexpr size_t kMaxLinks = 65000;  // As ext4.
+
 timespec ToTimespec(const statx_timestamp& time) { return {time.tv_sec, time.tv_nsec}; }
 
 void SetTime(Time& time, const timespec& wanted, Time now) {
@@ -56,6 +58,14 @@ Result<> OverlayNode::CopyUp(Purpose purpose) {
   for (; !ancestors.empty(); ancestors.pop_back())
     TRY(ancestors.back()->CopyUpAlone(Purpose::kKeep));
   return CopyUpAlone(purpose);
+}
+
+Result<> OverlayNode::PrepareToWrite(Purpose purpose) {
+  TRY(CopyUp(purpose));
+  if (upper_->written) return Ok{};
+  InodeRecord record = *upper_;
+  record.written = true;
+  return Update(std::move(record));
 }
 
 Result<InodeRecord> OverlayNode::RecordOfLower(Purpose purpose) {
@@ -104,14 +114,17 @@ Result<HostFilePtr> OverlayNode::CopyData(InodeId id, Purpose purpose) {
 Result<> OverlayNode::CopyUpAlone(Purpose purpose) {
   const InodeRecord record = TRY(RecordOfLower(purpose));
   HostFilePtr data = is_regular() ? TRY(CopyData(record.id, purpose)) : nullptr;
-  const bool named = lower_name_;
-  Result<> done = data && (pinned_ || !named) ? data->Pin() : Ok{};
-  if (done.ok() && named) {
-    LayerEdit edit{{{record}}};
+  LayerEdit edit{{{record}}};
+  bool named = lower_name_;
+  if (named) {
     if (!is_mount_root()) edit.entries.push_back({Cast(*parent()).upper_->id, name(), record.id});
     if (!is_directory()) CoverLowerName(edit, record.id, purpose != Purpose::kOverwrite);
-    done = layer().Commit(edit);
+  } else if (const JoinedFile* joined = layer().FindJoined(lower_->id())) {
+    named = joined->lower_names > 0;  // Still, by its other links.
+    edit.joins.emplace_back(lower_->id(), JoinedFile{joined->lower_names, record.id});
   }
+  Result<> done = data && (pinned_ || !named) ? data->Pin() : Ok{};
+  if (done.ok() && named) done = layer().Commit(edit);
   if (data && (!done.ok() || !named)) unlinkat(layer().data_directory(), data->name().c_str(), 0);
   TRY(done);
 
@@ -204,6 +217,7 @@ Result<> OverlayNode::Link(const std::string& name, Node& file) {
   OverlayNode& linked = Cast(file);
   TRY(CopyUp(Purpose::kKeep));
   TRY(linked.CopyUp(Purpose::kKeep));
+  if (linked.upper_->names.size() >= kMaxLinks) return Errno{EMLINK};
   const bool revive = !linked.upper_->stored;
   if (revive && !linked.linkable_) return Errno{ENOENT};
   const int directory = layer().data_directory();
@@ -264,6 +278,11 @@ Result<> OverlayNode::Rename(Node& child, Node& to, const std::string& name, Nod
   source.lower_name_ = false;
   if (target != nullptr) target->lower_name_ = false;
   return Ok{};
+}
+
+Result<> OverlayNode::Truncate(int64_t size) {
+  TRY(PrepareToWrite(size == 0 ? Purpose::kOverwrite : Purpose::kWrite));
+  return TRY(Data())->Truncate(size);
 }
 
 Result<> OverlayNode::Change(const AttributeChange& change) {

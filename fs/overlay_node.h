@@ -62,6 +62,7 @@ class OverlayNode final : public Node {
   Result<> Remove(Node& child) override;
   Result<> Rename(Node& child, Node& to, const std::string& name, Node* replaced,
                   bool exchange) override;
+  Result<> Truncate(int64_t size) override;
   Result<> Change(const AttributeChange& change) override;
   Result<> SetXattr(const std::string& name, const std::optional<std::string>& value) override;
 
@@ -80,6 +81,7 @@ class OverlayNode final : public Node {
 
   // Gives this node an inode in the layer, and first its ancestors.
   Result<> CopyUp(Purpose purpose);
+  Result<> PrepareToWrite(Purpose purpose);
   Result<> CopyUpAlone(Purpose purpose);
   Result<InodeRecord> RecordOfLower(Purpose purpose);
   Result<HostFilePtr> CopyData(InodeId id, Purpose purpose);

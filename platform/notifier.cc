@@ -36,6 +36,7 @@ void Notifier::Serve() {
     const Tid tid{static_cast<pid_t>(request.pid)};
     Call call{.number = request.data.nr};
     std::ranges::copy(request.data.args, call.args.begin());
+    { const absl::MutexLock earlier_gift(&GivingLock(tid)); }
     Answer(request.id, tid, supervisor_.OnCall(tid, call));
   }
 }
@@ -52,6 +53,7 @@ void Notifier::Answer(uint64_t id, Tid tid, Outcome outcome) {
 }
 
 void Notifier::Give(uint64_t id, Tid tid, GiveFd give) {
+  const absl::MutexLock lock(&GivingLock(tid));
   seccomp_notif_addfd request{
       .id = id,
       .flags = report_results_ ? 0U : static_cast<unsigned>(SECCOMP_ADDFD_FLAG_SEND),

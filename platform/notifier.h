@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "absl/synchronization/mutex.h"
 #include "base/event_loop.h"
 #include "base/fd.h"
 #include "platform/supervisor.h"
@@ -31,6 +32,11 @@ class Notifier {
   void Finish(uint64_t id, Tid tid, int64_t result);
   void Reply(uint64_t id, int64_t result) const;
 
+  absl::Mutex& GivingLock(Tid tid) { return giving_[HostPid(tid) % giving_.size()]; }
+
+  // Held until our own copy of a descriptor that we gave is closed, which can be after the guest
+  // has closed its copy. Its next call waits for that, so no lock or close event comes late.
+  std::array<absl::Mutex, 64> giving_;
   OwnedFd listener_;
   EventLoop& loop_;
   Tracer& tracer_;

@@ -21,6 +21,7 @@ class Supervisor {
   // `former` ran execve, and now has its leader's number.
   virtual void OnExec(Tid former, Tid leader) = 0;
   virtual void OnExit(Tid tid, int wait_status) = 0;
+  // `signal` is 0 when the thread goes on again.
   virtual void OnGroupStop(Tid tid, int signal) = 0;
 };
 

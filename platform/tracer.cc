@@ -211,9 +211,12 @@ Result<> Tracer::OnTrap(Thread& thread, const Stop& stop) {
 }
 
 void Tracer::ResumeFromTrap(Thread& thread, const Stop& stop) {
-  if (stop.signal() == SIGTRAP) return Resume(thread);
+  const bool stopping = stop.signal() != SIGTRAP;
+  if (std::exchange(thread.listening, stopping) != stopping) {
+    supervisor_.OnGroupStop(stop.tid, stopping ? stop.signal() : 0);
+  }
+  if (!stopping) return Resume(thread);
   ptrace(PTRACE_LISTEN, HostPid(stop.tid), nullptr, 0);
-  supervisor_.OnGroupStop(stop.tid, stop.signal());
 }
 
 Result<> Tracer::OnSignal(Thread& thread, int signal) {

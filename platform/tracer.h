@@ -63,6 +63,7 @@ class Tracer {
     int holds = 0;             // How many Steers need it not to run.
     std::optional<Stop> held;  // The stop in which it is kept for them.
     bool steering = false;     // Stopped as the caller of a Steer.
+    bool listening = false;    // In a group stop.
     bool in_vfork = false;
     bool exiting = false;
 

@@ -1,6 +1,7 @@
 #include "sentry/descriptor.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 namespace picket::sentry {
 namespace {
@@ -44,6 +45,10 @@ class AnonymousNode final : public fs::Node {
   Result<OwnedFd> Open(int flags) override {
     if (!memory_ && !DisplayPath().starts_with("pipe:")) return Errno{ENXIO};
     return host_.Reopen(handle_.get(), flags);
+  }
+
+  Result<> Truncate(int64_t size) override {
+    return Succeeded(ftruncate(TRY(Open(O_WRONLY)).get(), size));
   }
 
   Result<> Change(const fs::AttributeChange& change) override {

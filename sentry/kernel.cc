@@ -139,7 +139,8 @@ void Kernel::OnExit(Tid tid, int wait_status) {
 
 void Kernel::OnGroupStop(Tid tid, int signal) {
   const Lock lock(*this);
-  if (tid == command_) config_.on_stop(signal);
+  tasks_.at(tid)->stopped = signal != 0;
+  if (tid == command_ && signal != 0) config_.on_stop(signal);
 }
 
 }  // namespace picket::sentry

@@ -1,5 +1,6 @@
 #include "sentry/program.h"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -60,7 +61,9 @@ Result<std::unique_ptr<Exec>> PlanElf(Task& task, const fs::NodePtr& node, Owned
   const fs::NodePtr interpreter = TRY(Find(task, elf.interpreter));
   OwnedFd interpreter_fd = TRY(OpenExecutable(task, interpreter));
   const Result<ElfFile> interpreter_elf = ReadElf(interpreter_fd.get());
-  if (!interpreter_elf.ok()) return Errno{ELIBBAD};
+  if (!interpreter_elf.ok()) {
+    return Errno{TRY(interpreter->Stat()).size < sizeof(Elf64_Ehdr) ? EIO : ELIBBAD};
+  }
   exec->plan.interpreter = interpreter_elf->image;
   exec->files.push_back(TRY(ForLoader(task, interpreter, std::move(interpreter_fd))));
   return exec;

@@ -27,6 +27,7 @@ struct Process {
   fs::NodePtr program;
   std::shared_ptr<void> running;  // See View::MarkRunning.
   bool dumpable = true;
+  GuestPtr<platform::loader::Plan> plan;  // Where its loader keeps it.
 };
 
 // Shared by CLONE_FS.
@@ -82,6 +83,8 @@ class Task {
   // Its folder in the sentry's procfs, with a final slash.
   std::string ProcPath() const;
 
+  // By a signal, and not merely for the tracer.
+  bool stopped = false;
   // Whether the last try to lock a file had to move it to a private copy first.
   bool moved_for_lock = false;
   // The trace's text for the call in progress.

@@ -88,7 +88,8 @@ uint64_t Map(const Image& image, long fd) {
 }
 
 void MendAuxiliaryVector(uint64_t* environment, uint64_t bias, uint64_t interpreter_bias) {
-  const Plan& plan = scratch.plan;
+  Plan& plan = scratch.plan;
+  size_t copied = 0;
   while (*environment != 0) ++environment;
   for (uint64_t* pair = environment + 1; pair[0] != AT_NULL; pair += 2) {
     const auto set = [pair](uint64_t type, uint64_t value) {
@@ -104,6 +105,9 @@ void MendAuxiliaryVector(uint64_t* environment, uint64_t bias, uint64_t interpre
     set(AT_GID, plan.gid);
     set(AT_EGID, plan.egid);
     set(AT_SECURE, plan.secure);
+    if (copied + 4 > std::size(plan.auxiliary)) continue;  // The last pair stays AT_NULL.
+    plan.auxiliary[copied++] = pair[0];
+    plan.auxiliary[copied++] = pair[1];
   }
 }
 

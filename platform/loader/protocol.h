@@ -64,8 +64,10 @@ struct Plan {
   uint64_t uid, euid, gid, egid, secure;
   Image program;
   Image interpreter;
-  char name[16];    // NOLINT(modernize-avoid-c-arrays)
-  char path[4096];  // NOLINT(modernize-avoid-c-arrays)
+  // The loader leaves a copy of the auxiliary vector here, for /proc.
+  uint64_t auxiliary[64];  // NOLINT(modernize-avoid-c-arrays)
+  char name[16];           // NOLINT(modernize-avoid-c-arrays)
+  char path[4096];         // NOLINT(modernize-avoid-c-arrays)
 };
 
 }  // namespace picket::platform::loader

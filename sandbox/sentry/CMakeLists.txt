@@ -1,4 +1,4 @@
-picket_library(sentry_host USES picket_sentry picket_wire)
+picket_library(sentry_host USES picket_sentry picket_sandbox)
 
 # Static, since it runs in an empty root and must start quickly.
 add_executable(picket-sentry main.cc)

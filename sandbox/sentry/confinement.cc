@@ -58,12 +58,15 @@ void AllowRuntime(AllowList& allow) {
              SYS_restart_syscall,
              SYS_sched_yield,
              SYS_sched_getaffinity,
+             SYS_sched_getparam,
+             SYS_sched_getscheduler,
              SYS_clock_gettime,
              SYS_gettimeofday,
              SYS_clock_nanosleep,
              SYS_getpid,
              SYS_gettid,
              SYS_getrandom,
+             SYS_writev,
              SYS_exit,
              SYS_exit_group});
   allow.If(SYS_mmap, HasNone(2, PROT_EXEC));
@@ -98,6 +101,7 @@ void AllowFiles(AllowList& allow) {
              SYS_renameat2,
              SYS_fchownat,
              SYS_utimensat,
+             SYS_truncate,
              SYS_ftruncate,
              SYS_copy_file_range,
              SYS_sendfile,

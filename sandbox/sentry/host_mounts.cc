@@ -11,6 +11,7 @@
 #include "base/strings.h"
 #include "platform/loader/protocol.h"
 #include "platform/platform.h"
+#include "sandbox/paths.h"
 
 namespace picket::sandbox {
 namespace {
@@ -51,8 +52,7 @@ const std::string& TreePath(const wire::Mount& mount) {
 // Covers `path` with an empty directory, if a granted tree would otherwise show it.
 absl::Status Mask(const wire::Spec& spec, const std::string& path) {
   const auto shows = [&path](const wire::Mount& mount) {
-    const std::string& tree = TreePath(mount);
-    return tree == "/" || (!tree.empty() && (path + "/").starts_with(tree + "/"));
+    return !TreePath(mount).empty() && IsWithin(path, TreePath(mount));
   };
   if (std::ranges::none_of(spec.mounts(), shows)) return absl::OkStatus();
   const Result<> masked = Succeeded(mount("tmpfs", path.c_str(), "tmpfs", MS_RDONLY, "mode=0555"));
@@ -60,20 +60,30 @@ absl::Status Mask(const wire::Spec& spec, const std::string& path) {
 }
 
 absl::StatusOr<std::vector<GrantedTree>> GrantTrees(const wire::Spec& spec) {
+  std::vector<std::string> masked = {"/proc", "/sys"};
+  masked.insert(masked.end(), spec.masked_host_paths().begin(), spec.masked_host_paths().end());
   std::vector<GrantedTree> trees(spec.mounts_size());
-  // Layers first: they lie in a directory that is masked.
+  const auto grant = [&](bool beneath_mask) -> absl::Status {
+    for (int i = 0; i < spec.mounts_size(); ++i) {
+      const wire::Mount& mount = spec.mounts(i);
+      const std::string& path = TreePath(mount);
+      const auto covers = [&path](const std::string& mask) { return IsWithin(path, mask); };
+      if (path.empty() || std::ranges::any_of(masked, covers) != beneath_mask) continue;
+      const bool writable = mount.has_host() && !mount.read_only();
+      trees[i].tree = TRY_STATUS(Grant(path, kInert | (writable ? 0 : MOUNT_ATTR_RDONLY)));
+    }
+    return absl::OkStatus();
+  };
+
+  // First what the masks would hide: the layers, and any tree that was granted by name.
   for (int i = 0; i < spec.mounts_size(); ++i) {
     const wire::Mount& mount = spec.mounts(i);
     if (mount.has_layer()) trees[i].layer = TRY_STATUS(Grant(mount.layer().path(), kInert));
   }
-  for (const std::string& path : spec.masked_host_paths()) TRY_STATUS(Mask(spec, path));
-  for (const char* path : {"/proc", "/sys"}) TRY_STATUS(Mask(spec, path));
-  for (int i = 0; i < spec.mounts_size(); ++i) {
-    const wire::Mount& mount = spec.mounts(i);
-    if (TreePath(mount).empty()) continue;
-    const bool writable = mount.has_host() && !mount.read_only();
-    trees[i].tree = TRY_STATUS(Grant(TreePath(mount), kInert | (writable ? 0 : MOUNT_ATTR_RDONLY)));
-  }
+  TRY_STATUS(grant(true));
+  std::ranges::sort(masked, std::greater());  // One may lie within another.
+  for (const std::string& path : masked) TRY_STATUS(Mask(spec, path));
+  TRY_STATUS(grant(false));
   return trees;
 }
 

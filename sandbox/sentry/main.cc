@@ -146,7 +146,8 @@ absl::Status AddInit(const wire::Spec& spec, Walled& walled, sentry::Kernel& ker
                          "cannot enter " + spec.working_directory()));
 
   std::optional<int> terminal_fd;
-  if (const OwnedFd peer = std::move(walled.terminal.peer); peer.valid()) {
+  // We keep it open: the monitor would take a moment with no opener for the end of the output.
+  if (const OwnedFd& peer = walled.terminal.peer; peer.valid()) {
     constexpr std::string_view kWhat = "cannot give the guest its terminal";
     terminal_fd = spec.terminal_streams(0);
     const fs::NodePtr node = TRY_STATUS(

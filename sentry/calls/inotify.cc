@@ -1,6 +1,7 @@
 // inotify. See fs/watches.h.
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/inotify.h>
 #include <unistd.h>
 
@@ -15,6 +16,20 @@ constexpr uint32_t kKnownBits = IN_ALL_EVENTS | IN_UNMOUNT | IN_Q_OVERFLOW | IN_
                                 IN_ONLYDIR | IN_DONT_FOLLOW | IN_EXCL_UNLINK | IN_MASK_CREATE |
                                 IN_MASK_ADD | IN_ISDIR | IN_ONESHOT;
 
+// What the stand-in passes for.
+class InotifyNode final : public fs::Node {
+ public:
+  InotifyNode() : Node(0) {}
+
+  std::string DisplayPath() const override { return "anon_inode:inotify"; }
+  Result<fs::Attributes> Stat() override { return fs::Attributes{.mode = 0600}; }
+  Result<struct statfs> StatFs() override {
+    struct statfs info {};
+    info.f_type = ANON_INODE_FS_MAGIC;
+    return info;
+  }
+};
+
 Result<fs::Watches::QueueId> QueueOf(Task& task, GuestFd fd) {
   const struct statx info = TRY(task.DescribeOpen(fd)).host_info();
   if (!S_ISSOCK(info.stx_mode) || !task.kernel().view().watches().IsQueue(info.stx_ino)) {
@@ -28,8 +43,9 @@ Result<fs::Watches::QueueId> QueueOf(Task& task, GuestFd fd) {
 Outcome SysInotifyInit1(Task& task, Bits flags) {
   const auto given = static_cast<int>(flags.value);
   if ((given & ~(IN_CLOEXEC | IN_NONBLOCK)) != 0) return Errno{EINVAL};
-  return platform::GiveFd{TRY(task.kernel().view().watches().MakeQueue((given & IN_NONBLOCK) != 0)),
-                          (given & IN_CLOEXEC) != 0};
+  OwnedFd queue = TRY(task.kernel().view().watches().MakeQueue((given & IN_NONBLOCK) != 0));
+  TRY(task.kernel().open_files().Note(queue.get(), std::make_shared<InotifyNode>()));
+  return platform::GiveFd{std::move(queue), (given & IN_CLOEXEC) != 0};
 }
 
 Outcome SysInotifyInit(Task& task) { return SysInotifyInit1(task, {}); }

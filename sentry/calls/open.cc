@@ -39,6 +39,7 @@ Outcome GiveFifo(Task& task, fs::OpenNode fifo, int flags) {
                             (flags & O_CLOEXEC) != 0};
   };
   if (!named || (flags & O_NONBLOCK) != 0 || (flags & O_ACCMODE) == O_RDWR) return reopen();
+  TRY(CheckRoomForDescriptor(task));
   return WaitOnHost(task, Errno{ENFILE}, std::move(reopen));
 }
 
@@ -46,7 +47,7 @@ Outcome Give(Task& task, fs::OpenNode opened, int flags) {
   OpenFiles& files = task.kernel().open_files();
   const bool close_on_exec = (flags & O_CLOEXEC) != 0;
   if (!opened.fd.valid()) {
-    const int kept = flags & (O_PATH | O_DIRECTORY | O_NOFOLLOW | O_NONBLOCK);
+    const int kept = flags & (O_PATH | O_DIRECTORY | O_NOFOLLOW | O_NONBLOCK | O_APPEND);
     return platform::GiveFd{TRY(files.OpenStandIn(opened.node, kept)), close_on_exec,
                             (flags & O_PATH) != 0};
   }

@@ -90,7 +90,10 @@ Outcome SysExecve(Task& task, GuestString path, GuestStrings arguments, GuestBuf
 Outcome SysLoaderNextFile(Task& task, GuestPtr<platform::loader::Plan> out) {
   std::unique_ptr<Exec>& exec = task.loading();
   if (!exec) return Errno{ENOSYS};
-  if (!out.null()) TRY(task.memory().Write(out, exec->plan));
+  if (!out.null()) {
+    TRY(task.memory().Write(out, exec->plan));
+    task.process().plan = out;
+  }
   Outcome outcome = platform::Return{0};
   if (!exec->files.empty()) {
     outcome = platform::GiveFd{std::move(exec->files.front()), true};

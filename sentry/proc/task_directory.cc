@@ -27,7 +27,7 @@ struct RealEntry {
   mode_t permissions;
 };
 
-constexpr std::array<RealEntry, 12> kRealFiles = {{{"cmdline", 0444},
+constexpr std::array<RealEntry, 11> kRealFiles = {{{"cmdline", 0444},
                                                    {"comm", 0644},
                                                    {"environ", 0400},
                                                    {"io", 0400},
@@ -36,7 +36,6 @@ constexpr std::array<RealEntry, 12> kRealFiles = {{{"cmdline", 0444},
                                                    {"oom_score", 0444},
                                                    {"oom_score_adj", 0644},
                                                    {"smaps_rollup", 0444},
-                                                   {"stat", 0444},
                                                    {"statm", 0444},
                                                    {"schedstat", 0444}}};
 
@@ -56,8 +55,13 @@ struct Subject {
   int real() const { return kernel.config().guest_proc.get(); }
   bool Exists(const std::string& name) const { return fs::StatAt(real(), folder + name).ok(); }
 
+  Result<std::string> Read(const char* name) const {
+    return ReadFileAt(real(), folder + name, 1 << 20);
+  }
+
+  Task* Find() const { return kernel.FindByGuestTid(guest_tid); }
   Result<Task*> Live() const {
-    Task* task = kernel.FindByGuestTid(guest_tid);
+    Task* task = Find();
     if (task == nullptr) return Errno{ENOENT};
     return task;
   }
@@ -143,7 +147,8 @@ class NumberedDirectory final : public fs::SyntheticNode {
     };
     if (!number || !exists()) return Errno{ENOENT};
     const SyntheticPtr child = TRY(make_(*number));
-    child->SetCondition(exists);
+    // A descriptor's number may be another file's by the next look.
+    child->SetCondition([exists, lasting = child_type_ != S_IFLNK] { return lasting && exists(); });
     return fs::NodePtr(child);
   }
 
@@ -179,11 +184,14 @@ void AddLinks(fs::SyntheticDirectory& directory, const Subject& subject) {
 }
 
 void AddDescriptors(fs::SyntheticDirectory& directory, const Subject& subject) {
-  const auto link = [subject](int number) {
+  const auto link = [subject](int number) -> Result<SyntheticPtr> {
     const auto find = [number](Task& task, bool lasting) {
       return NodeOfDescriptor(task, GuestFd{number}, lasting);
     };
-    return subject.Make<MagicLink>(subject, find, 0700);
+    // Its mode tells lsof how the file is open.
+    const mode_t mode =
+        TRY(fs::StatAt(subject.real(), Cat(subject.folder, "fd/", number))).stx_mode;
+    return subject.Make<MagicLink>(subject, find, mode & 0777);
   };
   const auto info = [subject](int number) {
     return subject.Make<fs::GeneratedFile>([subject, number]() -> Result<std::string> {
@@ -208,11 +216,12 @@ void AddFiles(fs::SyntheticDirectory& directory, const Subject& subject) {
     directory.Add(name, S_IFREG, [=] { return subject.Make<fs::GeneratedFile>(generate); });
   };
   add("status", [subject]() -> Result<std::string> {
-    const std::string text = TRY(ReadFileAt(subject.real(), subject.folder + "status", 1 << 20));
-    const Result<Task*> task = subject.Live();
-    // A zombie's own identity has gone, and the host's must not show.
-    return GuestStatus(task.ok() ? **task : subject.kernel.current(), text);
+    return GuestStatus(subject.kernel, subject.Find(), TRY(subject.Read("status")));
   });
+  add("stat", [subject]() -> Result<std::string> {
+    return GuestStat(subject.Find(), TRY(subject.Read("stat")));
+  });
+  add("auxv", [subject]() -> Result<std::string> { return AuxiliaryVector(*TRY(subject.Live())); });
   for (const char* name : {"maps", "smaps"}) {
     add(name, [subject, name]() -> Result<std::string> {
       const Result<Task*> task = subject.Live();

@@ -41,26 +41,55 @@ std::string MountPath(const fs::Mount& mount) {
 std::string_view Access(const fs::Mount& mount) { return mount.read_only ? "ro" : "rw"; }
 bool IsListed(const fs::Mount& mount) { return !mount.hidden && !mount.root->removed(); }
 
+// Waiting for the sentry is running, as far as the guest can tell. Nothing if the host is right.
+std::optional<std::string> StateOf(Task* task, char host_state) {
+  if (task == nullptr) return std::nullopt;
+  if (host_state == 't' && task->stopped) return "T (stopped)";
+  if (host_state == 't' || task == &task->kernel().current()) return "R (running)";
+  return std::nullopt;
+}
+
 }  // namespace
 
-std::string GuestStatus(const Task& task, const std::string& host_status) {
-  const Identity& identity = task.identity();
+std::string GuestStat(Task* task, std::string host_stat) {
+  const size_t at = host_stat.rfind(')') + 2;
+  if (at >= host_stat.size()) return host_stat;
+  if (const auto state = StateOf(task, host_stat[at])) host_stat[at] = state->front();
+  return host_stat;
+}
+
+Result<std::string> AuxiliaryVector(const Task& task) {
+  const platform::loader::Plan plan = TRY(task.memory().Read(task.process().plan));
+  size_t words = 2;
+  while (words < std::size(plan.auxiliary) && plan.auxiliary[words - 2] != 0) words += 2;
+  return std::string(reinterpret_cast<const char*>(plan.auxiliary), words * sizeof(uint64_t));
+}
+
+std::string GuestStatus(Kernel& kernel, Task* task, const std::string& host_status) {
+  // A zombie's own identity has gone, and the host's must not show.
+  const Task& owner = task != nullptr ? *task : kernel.current();
+  const Identity& identity = owner.identity();
   const Capabilities& sets = identity.capabilities();
   std::string groups;
   for (const gid_t group : identity.ForFiles().groups) groups += Cat(group, " ");
-  return Replace(host_status, {{"Umask", absl::StrFormat("%04o", task.context().umask)},
-                               {"TracerPid", "0"},
-                               {"Uid", IdsText(identity.users())},
-                               {"Gid", IdsText(identity.groups())},
-                               {"Groups", groups.empty() ? " " : groups},
-                               {"CapInh", SetText(sets.inheritable)},
-                               {"CapPrm", SetText(sets.permitted)},
-                               {"CapEff", SetText(sets.effective)},
-                               {"CapBnd", SetText(sets.bounding)},
-                               {"CapAmb", SetText(sets.ambient)},
-                               {"NoNewPrivs", identity.no_new_privileges() ? "1" : "0"},
-                               {"Seccomp", "0"},
-                               {"Seccomp_filters", "0"}});
+  Fields fields = {{"Umask", absl::StrFormat("%04o", owner.context().umask)},
+                   {"TracerPid", "0"},
+                   {"Uid", IdsText(identity.users())},
+                   {"Gid", IdsText(identity.groups())},
+                   {"Groups", groups.empty() ? " " : groups},
+                   {"CapInh", SetText(sets.inheritable)},
+                   {"CapPrm", SetText(sets.permitted)},
+                   {"CapEff", SetText(sets.effective)},
+                   {"CapBnd", SetText(sets.bounding)},
+                   {"CapAmb", SetText(sets.ambient)},
+                   {"NoNewPrivs", identity.no_new_privileges() ? "1" : "0"},
+                   {"Seccomp", "0"},
+                   {"Seccomp_filters", "0"}};
+  constexpr std::string_view kState = "\nState:\t";
+  if (const size_t at = host_status.find(kState); at != std::string::npos) {
+    if (const auto state = StateOf(task, host_status[at + kState.size()])) fields["State"] = *state;
+  }
+  return Replace(host_status, fields);
 }
 
 Result<std::string> GuestFdInfo(Task& task, GuestFd fd) {

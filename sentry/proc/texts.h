@@ -12,8 +12,12 @@ namespace picket::sentry {
 class Kernel;
 class Task;
 
-// The host's status text, with the sentry's own facts in place of the host's.
-std::string GuestStatus(const Task& task, const std::string& host_status);
+// The host's status text, with the sentry's own facts in place of the host's. `task` is null for a
+// zombie.
+std::string GuestStatus(Kernel& kernel, Task* task, const std::string& host_status);
+// The same for stat.
+std::string GuestStat(Task* task, std::string host_stat);
+Result<std::string> AuxiliaryVector(const Task& task);
 Result<std::string> GuestFdInfo(Task& task, GuestFd fd);
 std::string MountsText(const fs::View& view);
 std::string MountInfoText(const fs::View& view);

@@ -149,7 +149,9 @@ constexpr auto kSyscalls = ByNumber(std::to_array<SyscallRow>({
     // Paths.
     Emulate(CALL(open), Bind<SysOpen>()),
     Emulate(CALL(creat), Bind<SysCreat>()),
-    Emulate(CALL(openat), Bind<SysOpenat>(), "Set-id bits that a write would drop go at the open."),
+    Emulate(CALL(openat), Bind<SysOpenat>(),
+            "Set-id bits that a write would drop go at the open. F_GETFL does not show O_NOFOLLOW "
+            "or O_NOATIME. With a full descriptor table, a missing file is ENOENT, not EMFILE."),
     Refuse(CALL(openat2), ENOSYS, kNotImplementedFallback),
     Emulate(CALL(stat), Bind<SysStat>()),
     Emulate(CALL(lstat), Bind<SysLstat>()),

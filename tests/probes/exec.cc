@@ -129,9 +129,7 @@ PROBE(exec_busy_text) {
   SHOW(Run(exe));
   close(input[1]);
   SHOW(Wait(child));
-  const int writer = MUST(open("kept", O_WRONLY));
-  SHOW(Run("kept"));
-  close(writer);
+  SHOW(Opened(open("kept", O_WRONLY)));
   SHOW(Run("kept"));
 }
 

@@ -15,6 +15,7 @@ PROBE(fifo_without_waiting) {
   SHOW(Get(reader));
   SHOW(ReadableWithin(reader, 0));
   SHOW(rename("fifo", "seed/moved"));
+  SHOW(Target(ProcFd(reader)));
   SHOW(link("seed/moved", "second"));
   const int writer = MUST(open("second", O_WRONLY | O_TRUNC | O_CREAT, 0));
   SHOW(Octal(fcntl(reader, F_GETFL)) + " " + Octal(fcntl(writer, F_GETFL)));
@@ -22,7 +23,6 @@ PROBE(fifo_without_waiting) {
   SHOW(Put(writer, "one two"));
   SHOW(Get(reader, 4));
   SHOW(Describe(writer));
-  SHOW(Target(ProcFd(reader)));
   SHOW(lseek(reader, 0, SEEK_SET));
   close(reader);
   (void)signal(SIGPIPE, SIG_IGN);

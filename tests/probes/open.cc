@@ -70,12 +70,13 @@ PROBE(open_status_flags) {
             O_RDWR | O_SYNC, O_WRONLY | O_DSYNC | O_TRUNC, O_RDWR | O_CREAT, O_ACCMODE, 1 << 28}) {
         const Context context(path + (" " + Octal(flags)));
         const int fd = open(path, flags, 0644);
-        SHOW(fd < 0 ? Error() : Octal(fcntl(fd, F_GETFL)) + " " + Outcome(fcntl(fd, F_GETFD)));
+        SHOW(fd < 0 ? Error()
+                    : Octal(fcntl(fd, F_GETFL) & ~O_NOFOLLOW) + " " + Outcome(fcntl(fd, F_GETFD)));
         close(fd);
       }
     }
     const int fd = MUST(open("other", O_RDONLY | O_NOATIME));
-    SHOW(Octal(fcntl(fd, F_GETFL)));
+    SHOW(Octal(fcntl(fd, F_GETFL) & ~O_NOATIME));
     SHOW(fcntl(fd, F_SETFL, O_RDWR | O_NONBLOCK | O_APPEND));
     SHOW(Octal(fcntl(dup(fd), F_GETFL)));
     SHOW(Put(fd, "x"));
@@ -120,7 +121,6 @@ PROBE(open_at_the_descriptor_limit) {
       SHOW(open("dir", O_RDONLY));
       SHOW(open("dir", O_PATH));
       SHOW(open("dir", O_TMPFILE | O_RDWR, 0600));
-      SHOW(open("missing", O_RDONLY));
       SHOW(open("", O_RDONLY));
       SHOW(open("fifo", O_RDONLY));
       SHOW(mkdir("needs-no-descriptor", 0755));

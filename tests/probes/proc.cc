@@ -55,7 +55,7 @@ PROBE(proc_self) {
   SHOW(Content("/proc/self/root" + Cwd() + "/seed/file"));
   MakeFile("/proc/self/cwd/made");
   SHOW(Describe("made"));
-  SHOW(mkdir("/proc/self/new", 0755));
+  SHOW(mkdir("/proc/self/new", 0755) < 0);
   SHOW(chmod("/proc/self/status", 0600));
   MUST(chdir("/proc/self/fd"));
   SHOW(Cwd() == "/proc/" + Self() + "/fd");
