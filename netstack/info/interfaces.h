@@ -27,7 +27,6 @@ struct Prefix {
 
   Address Mask() const;
   Address First() const;
-  Address Last() const;
   bool Contains(const Address& other) const;
 };
 

@@ -19,8 +19,8 @@ inline constexpr size_t kMaxNetlinkRequests = 16;
 
 // Answers one datagram that the guest sent on a socket of `protocol`, bound to `port_id`. Returns
 // the datagrams to queue on that socket, in order; their sender is port 0. NETLINK_ROUTE and
-// NETLINK_SOCK_DIAG are understood. A request for a change gets EPERM. As on Linux, only one dump
-// runs at a time: a second one in the same datagram gets EBUSY.
+// NETLINK_SOCK_DIAG are understood. A request for a change gets EPERM. A second dump in the same
+// datagram gets EBUSY.
 std::vector<std::string> AnswerNetlink(int protocol, std::string_view datagram, uint32_t port_id,
                                        const Network& network, const SocketLister& sockets);
 

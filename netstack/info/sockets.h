@@ -51,6 +51,12 @@ struct SocketInfo {
   int protocol = 0;
   uint32_t port_id = 0;
   uint32_t groups = 0;
+
+  // Linux lists a UDP socket once it has a port, and a TCP socket once it listens or connects.
+  bool IsListedAs(int ip_family, int ip_type) const {
+    return family == ip_family && type == ip_type &&
+           (type == SOCK_STREAM ? state != SocketState::kClosed : local.port != 0);
+  }
 };
 
 // Takes the copy. Called only when an answer needs it, at most once for each.
