@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/kcmp.h>
-#include <linux/securebits.h>
 #include <linux/sockios.h>
 #include <sched.h>
 #include <sys/mman.h>
@@ -17,61 +16,21 @@
 #include <array>
 
 #include "base/status.h"
+#include "platform/confinement.h"
 #include "platform/notify_ioctls.h"
 
 namespace picket::sandbox {
 namespace {
 
-using platform::ArgumentTest;
+using platform::AllowList;
 using platform::FilterAction;
 using platform::HasNone;
 using platform::IntIs;
 
 constexpr uint64_t kSetIdBits = S_ISUID | S_ISGID;
 
-class AllowList {
- public:
-  void Any(std::initializer_list<int> numbers) {
-    for (const int number : numbers) filter.rules.push_back({number});
-  }
-  void If(int number, ArgumentTest test) {
-    filter.rules.push_back({number, FilterAction::kAllow, {test}});
-  }
-  void OneOf(int number, unsigned index, std::initializer_list<uint64_t> values) {
-    for (const uint64_t value : values) If(number, IntIs(index, value));
-  }
-
-  platform::Filter filter;
-};
-
-// libc, libstdc++ and Abseil: memory that is never executable, threads, locks, clocks and dying.
-void AllowRuntime(AllowList& allow) {
-  allow.Any({SYS_brk,
-             SYS_munmap,
-             SYS_mremap,
-             SYS_futex,
-             SYS_rseq,
-             SYS_set_robust_list,
-             SYS_rt_sigprocmask,
-             SYS_rt_sigaction,
-             SYS_rt_sigreturn,
-             SYS_restart_syscall,
-             SYS_sched_yield,
-             SYS_sched_getaffinity,
-             SYS_sched_getparam,
-             SYS_sched_getscheduler,
-             SYS_clock_gettime,
-             SYS_gettimeofday,
-             SYS_clock_nanosleep,
-             SYS_getpid,
-             SYS_gettid,
-             SYS_getrandom,
-             SYS_writev,
-             SYS_exit,
-             SYS_exit_group});
-  allow.If(SYS_mmap, HasNone(2, PROT_EXEC));
-  allow.If(SYS_mprotect, HasNone(2, PROT_EXEC));
-  allow.OneOf(SYS_madvise, 2, {MADV_DONTNEED});
+// base/thread.h.
+void AllowThreads(AllowList& allow) {
   allow.OneOf(SYS_clone, 0,
               {CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM |
                CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID});
@@ -150,21 +109,10 @@ void AllowSupervision(AllowList& allow) {
 
 }  // namespace
 
-Result<> KeepOnlyCapabilities(uint64_t kept) {
-  // Being user 0 must not bring them back at an exec.
-  TRY(Succeeded(prctl(PR_SET_SECUREBITS, SECBIT_NOROOT | SECBIT_NOROOT_LOCKED)));
-  for (int capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0;) ++capability;
-  if (errno != EINVAL) return LastErrno();  // EINVAL: past the last one.
-  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-  const auto low = static_cast<uint32_t>(kept);
-  const auto high = static_cast<uint32_t>(kept >> 32);
-  std::array<__user_cap_data_struct, 2> sets = {{{low, low, 0}, {high, high, 0}}};
-  return Succeeded(syscall(SYS_capset, &header, sets.data()));
-}
-
 platform::Filter SentryFilter() {
   AllowList allow;
   AllowRuntime(allow);
+  AllowThreads(allow);
   AllowFiles(allow);
   AllowMessages(allow);
   AllowSupervision(allow);
@@ -173,7 +121,8 @@ platform::Filter SentryFilter() {
 
 absl::Status ConfineSentry(const platform::FilterProgram& filter) {
   constexpr uint64_t kKept = 1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER;
-  TRY_STATUS(Explain(KeepOnlyCapabilities(kKept), "cannot drop the sentry's capabilities"));
+  TRY_STATUS(
+      Explain(platform::KeepOnlyCapabilities(kKept), "cannot drop the sentry's capabilities"));
   return Explain(platform::InstallFilter(filter, false), "cannot install the sentry's filter")
       .status();
 }

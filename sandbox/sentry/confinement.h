@@ -1,16 +1,10 @@
 // The wall round the sentry: what is left to it if a guest takes it over.
 #pragma once
 
-#include <cstdint>
-
 #include "absl/status/status.h"
-#include "base/result.h"
 #include "platform/filter.h"
 
 namespace picket::sandbox {
-
-// For good, across execs too. `kept` is a set of capability bits.
-Result<> KeepOnlyCapabilities(uint64_t kept);
 
 // The host calls that the sentry may make. Any other kills it, and the guest with it.
 platform::Filter SentryFilter();

@@ -14,7 +14,7 @@
 #include "base/message.h"
 #include "base/status.h"
 #include "base/strings.h"
-#include "sandbox/sentry/confinement.h"
+#include "platform/confinement.h"
 #include "sandbox/sentry/host_mounts.h"
 
 namespace picket::sandbox {
@@ -46,7 +46,7 @@ Result<> BecomeGuest(const GuestStart& start) {
   const wire::Spec& spec = start.spec;
   TRY(Succeeded(syscall(SYS_setresgid, spec.gid(), spec.gid(), spec.gid())));
   TRY(Succeeded(syscall(SYS_setresuid, spec.uid(), spec.uid(), spec.uid())));
-  return KeepOnlyCapabilities(0);
+  return platform::KeepOnlyCapabilities(0);
 }
 
 // Returns only on failure.

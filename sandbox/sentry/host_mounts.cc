@@ -9,6 +9,7 @@
 
 #include "base/status.h"
 #include "base/strings.h"
+#include "platform/confinement.h"
 #include "platform/loader/protocol.h"
 #include "platform/platform.h"
 #include "sandbox/paths.h"
@@ -16,23 +17,10 @@
 namespace picket::sandbox {
 namespace {
 
+using platform::NewMount;
+using platform::Restrict;
+
 constexpr uint64_t kInert = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
-
-using Options = std::initializer_list<std::pair<const char*, const char*>>;
-
-Result<OwnedFd> NewMount(const char* type, Options options, unsigned attributes) {
-  const OwnedFd context = TRY(Own(fsopen(type, FSOPEN_CLOEXEC)));
-  for (const auto& [key, value] : options) {
-    TRY(Succeeded(fsconfig(context.get(), FSCONFIG_SET_STRING, key, value, 0)));
-  }
-  TRY(Succeeded(fsconfig(context.get(), FSCONFIG_CMD_CREATE, nullptr, nullptr, 0)));
-  return Own(fsmount(context.get(), FSMOUNT_CLOEXEC, attributes));
-}
-
-Result<> Restrict(int mount, uint64_t attributes) {
-  mount_attr change{.attr_set = attributes};
-  return Succeeded(mount_setattr(mount, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change));
-}
 
 absl::StatusOr<OwnedFd> Grant(const std::string& path, uint64_t attributes) {
   const auto grant = [&]() -> Result<OwnedFd> {
@@ -95,12 +83,7 @@ Result<> Pivot(int proc) {
   const std::string name = platform::loader::kPath + 1;
   TRY(WriteAll(TRY(OpenAt(root.get(), name, O_CREAT | O_EXCL | O_WRONLY, 0555)).get(),
                platform::LoaderImage()));
-  TRY(Restrict(root.get(), MOUNT_ATTR_RDONLY));
-  TRY(Succeeded(move_mount(root.get(), "", AT_FDCWD, "/", MOVE_MOUNT_F_EMPTY_PATH)));
-  TRY(Succeeded(fchdir(root.get())));
-  // This stacks the old root on the new one, from where it can be taken off.
-  TRY(Succeeded(syscall(SYS_pivot_root, ".", ".")));
-  TRY(Succeeded(umount2(".", MNT_DETACH)));
+  TRY(platform::PivotInto(root.get()));
   return Succeeded(fchdir(proc));
 }
 
