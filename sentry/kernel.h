@@ -22,6 +22,7 @@
 #include "sentry/host_facts.h"
 #include "sentry/observer.h"
 #include "sentry/open_files.h"
+#include "sentry/segments.h"
 #include "sentry/task.h"
 
 namespace picket::sentry {
@@ -71,6 +72,7 @@ class Kernel final : public platform::Supervisor {
   Observer& observer() { return config_.observer; }
   fs::View& view() { return view_; }
   OpenFiles& open_files() { return open_files_; }
+  Segments& segments() { return segments_; }
   platform::Platform& platform() { return platform_; }
   const std::map<Tid, std::shared_ptr<Task>>& tasks() const { return tasks_; }
   // The task whose call is being handled.
@@ -96,6 +98,7 @@ class Kernel final : public platform::Supervisor {
 
   absl::Mutex mu_;
   OpenFiles open_files_;
+  Segments segments_;
   std::map<Tid, std::shared_ptr<Task>> tasks_;
   absl::flat_hash_map<Tid, platform::Borrower> borrowers_;  // A small cache.
   Task* current_ = nullptr;

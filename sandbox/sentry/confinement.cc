@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/shm.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -99,6 +100,7 @@ void AllowSupervision(AllowList& allow) {
   allow.Any({SYS_wait4, SYS_process_vm_readv, SYS_process_vm_writev, SYS_pidfd_open,
              SYS_pidfd_getfd, SYS_kill, SYS_tgkill, SYS_getpgid, SYS_prlimit64, SYS_sysinfo});
   allow.OneOf(SYS_kcmp, 2, {KCMP_FILE});
+  allow.OneOf(SYS_shmctl, 1, {SHM_INFO, SHM_STAT_ANY});  // sentry/segments.cc only looks.
   allow.OneOf(SYS_ptrace, 0,
               {PTRACE_CONT, PTRACE_SYSCALL, PTRACE_LISTEN, PTRACE_INTERRUPT, PTRACE_GETREGS,
                PTRACE_SETREGS, PTRACE_GETEVENTMSG, PTRACE_GETSIGMASK, PTRACE_SETSIGMASK});

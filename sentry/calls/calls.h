@@ -128,6 +128,11 @@ Outcome SysCloseRange(Task& task, unsigned first, unsigned last, Bits flags);
 Result<> SysUname(Task& task, GuestPtr<utsname> out);
 Result<> SysSysinfo(Task& task, GuestPtr<struct sysinfo> out);
 
+// shared_memory.cc
+Outcome SysShmget(Task& task, int key, uint64_t size, Bits flags);
+Outcome SysShmat(Task& task, int id, GuestBuffer address, Bits flags);
+Outcome SysShmctl(Task& task, int id, int command, GuestBuffer buffer);
+
 // identity.cc. Users and groups differ only in the kind.
 enum class IdKind : uint8_t;
 using IdPtr = GuestPtr<uint32_t>;

@@ -76,6 +76,9 @@ void AddSettings(ProcRoot& root, const KernelConfig& config) {
   add("kernel/domainname", "(none)");
   add("kernel/cap_last_cap", kLastCapability);
   add("kernel/ngroups_max", kMaxGroups);
+  add("kernel/shmall", Segments::MaxPages());
+  add("kernel/shmmax", Segments::MaxBytes());
+  add("kernel/shmmni", Segments::kMaxCount);
   add("fs/protected_hardlinks", 1);
   add("fs/protected_symlinks", 0);
   add("fs/inotify/max_user_instances", fs::Watches::kMaxQueues);

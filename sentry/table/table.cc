@@ -409,10 +409,12 @@ constexpr auto kSyscalls = ByNumber(std::to_array<SyscallRow>({
     Refuse(CALL(connect), EOPNOTSUPP, kOnlyPairs),
 
     // System V and POSIX IPC.
-    Refuse(CALL(shmget), ENOSYS, kNotImplemented),
-    Refuse(CALL(shmat), ENOSYS, kNotImplemented),
-    Refuse(CALL(shmctl), ENOSYS, kNotImplemented),
-    Refuse(CALL(shmdt), ENOSYS, kNotImplemented),
+    EmulateStopped(CALL(shmget), Bind<SysShmget>(),
+                   "At most 4,096 segments and half of the machine's memory. No huge pages."),
+    EmulateStopped(CALL(shmat), Bind<SysShmat>(),
+                   "A bad id or a lack of permission is reported before a bad address."),
+    EmulateStopped(CALL(shmctl), Bind<SysShmctl>(), "IPC_SET leaves shm_ctime as it was."),
+    Direct(CALL(shmdt), "p"),
     Refuse(CALL(semget), ENOSYS, kNotImplemented),
     Refuse(CALL(semop), ENOSYS, kNotImplemented),
     Refuse(CALL(semtimedop), ENOSYS, kNotImplemented),
