@@ -7,7 +7,10 @@ cache_home=${XDG_CACHE_HOME:-${HOME:-/nonexistent}/.cache}
 product_packages=(g++ cmake ninja-build pkg-config libseccomp-dev libabsl-dev libprotobuf-dev
   protobuf-compiler libspdlog-dev libcli11-dev nlohmann-json3-dev libgit2-dev zlib1g-dev)
 test_packages=(ccache libgtest-dev libgmock-dev libbenchmark-dev clang-format clang-tidy shellcheck
-  git make python3 busybox-static procps)
+  git make python3 busybox-static procps curl iproute2 openssh-client dropbear-bin libnss-wrapper
+  python3-pip redis-tools)
+# Each comes with a service of its name. The tests start servers of their own.
+server_packages=(nginx postgresql)
 
 say() { printf 'picket: %s\n' "$*" >&2; }
 
@@ -25,13 +28,14 @@ quietly() {
   return 1
 }
 
+is_installed() { dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null | grep -qx installed; }
+
 # Without Debian's tools, CMake is left to name what it cannot find.
 install_packages() {
   command -v dpkg-query >/dev/null || return 0
   local package missing=() as_root=()
   for package; do
-    dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed ||
-      missing+=("$package")
+    is_installed "$package" || missing+=("$package")
   done
   ((${#missing[@]} > 0)) || return 0
 
@@ -48,11 +52,41 @@ install_packages() {
     fail "could not install the missing packages; $remedy"
 }
 
+# Installs servers so that no service starts, now or at the next boot. A service that was there
+# before, and a host's own policy for starting them, are left as they are.
+install_servers() (
+  command -v dpkg-query >/dev/null || return 0
+  local server missing=() new_services=() as_root=() policy=/usr/sbin/policy-rc.d
+  for server; do
+    is_installed "$server" && continue
+    missing+=("$server")
+    [[ -e /etc/init.d/$server ]] || new_services+=("$server")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || fail "packages are missing; as root, install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  if [[ ! -e $policy ]]; then
+    trap '"${as_root[@]}" rm -f "$policy"' EXIT
+    printf '#!/bin/sh\nexit 101\n' | "${as_root[@]}" install -m 755 /dev/stdin "$policy" ||
+      fail "cannot keep the services of ${missing[*]} from starting"
+  fi
+  install_packages "${missing[@]}"
+  for server in "${new_services[@]}"; do
+    quietly "${as_root[@]}" /usr/sbin/update-rc.d "$server" disable ||
+      say "the service $server may start at the next boot"
+  done
+)
+
 install_test_packages() {
   local node=()
-  # Debian's would displace a newer one. The tests look only in the system's folders.
-  PATH=/usr/local/bin:/usr/bin:/bin command -v node >/dev/null || node=(nodejs)
+  # Debian's would displace newer ones. The tests look only in the system's folders.
+  PATH=/usr/local/bin:/usr/bin:/bin command -v node >/dev/null || node+=(nodejs)
+  PATH=/usr/local/bin:/usr/bin:/bin command -v npm >/dev/null || node+=(npm)
   install_packages "${product_packages[@]}" "${test_packages[@]}" "${node[@]}"
+  install_servers "${server_packages[@]}" || exit
 }
 
 # can_write FOLDER: makes it if need be. Another user's earlier build may have left files in it.
