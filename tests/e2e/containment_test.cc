@@ -2,6 +2,7 @@
 // shows that the same command does get it where that is allowed.
 
 #include <fcntl.h>
+#include <sys/shm.h>
 #include <sys/stat.h>
 
 #include <filesystem>
@@ -207,6 +208,28 @@ for name in ("plain", "set-id"):
   EXPECT_EQ(bed().workspace().Read("plain"), "new");
   EXPECT_FALSE(bed().workspace().Read("set-id") == "new" &&
                (bed().workspace().Mode("set-id") & S_ISUID) != 0);
+}
+
+TEST_P(ContainmentTest, SeesNoSharedMemoryOfTheHost) {
+  const int id = shmget(IPC_PRIVATE, 4096, 0666);
+  auto* bytes = static_cast<char*>(shmat(id, nullptr, 0));
+  ASSERT_EQ(shmctl(id, IPC_RMID, nullptr), 0);  // It goes when we detach.
+  std::string_view(kCanary).copy(bytes, 4096);
+  ExpectOnlyNatively(Cat("perl -e 'shmread(", id, ", $text, 0, 64) and print $text'"));
+  shmdt(bytes);
+}
+
+// No page of these is ever touched, so they take no memory.
+TEST_P(ContainmentTest, SharedMemoryIsBounded) {
+  EXPECT_THAT(Execute(bed().Sandboxed({"perl", "-le", R"(
+$all = `cat /proc/sys/kernel/shmmax`;
+defined shmget(0, $all + 1, 0600) or print $!;
+defined($large = shmget(0, $all + 0, 0600)) or die;
+defined shmget(0, 1, 0600) or print $!;
+shmctl($large, 0, 0) or die;
+$count++ while $count < 5000 and defined shmget(0, 1, 0600);
+print "$count: $!")"})),
+              Prints("Invalid argument\nNo space left on device\n4096: No space left on device\n"));
 }
 
 }  // namespace
