@@ -102,12 +102,19 @@ absl::StatusOr<std::string> ParseName(const std::string& text) {
   return text;
 }
 
-void AddShares(CLI::App& app, const char* name, const char* help,
-               std::vector<sandbox::Share>& shares) {
-  AddValue(app, name, "HOST[:GUEST]", help, [&shares](const std::string& text) -> absl::Status {
-    shares.push_back(TRY_STATUS(ParseShare(text)));
+// Adds a repeatable option, each of whose values `parse` turns into an item of `list`.
+template <typename T>
+void AddEach(CLI::App& app, const char* name, const char* value_name, const char* help,
+             std::vector<T>& list, absl::StatusOr<T> (*parse)(const std::string&)) {
+  AddValue(app, name, value_name, help, [&list, parse](const std::string& text) -> absl::Status {
+    list.push_back(TRY_STATUS(parse(text)));
     return absl::OkStatus();
   });
+}
+
+void AddShares(CLI::App& app, const char* name, const char* help,
+               std::vector<sandbox::Share>& shares) {
+  AddEach(app, name, "HOST[:GUEST]", help, shares, ParseShare);
 }
 
 void AddFileOptions(CLI::App& app, sandbox::Config& config) {
@@ -128,6 +135,25 @@ void AddFileOptions(CLI::App& app, sandbox::Config& config) {
   AddShares(app, "--rw", "The same, with writes going straight to the host", config.writable);
   AddParsed(app, "--rootfs", "DIR", "Use this folder as /, in place of the host's programs",
             config.rootfs, AnyText);
+}
+
+void AddNetworkOptions(CLI::App& app, RunOptions& options) {
+  app.option_defaults()->group("Network and policy");
+  sandbox::NetworkConfig& network = options.config.network;
+  AddParsed(app, "--policy", "FILE", "A policy in YAML or JSON, to which the options add",
+            options.policy_file, AnyText);
+  AddEach(app, "--allow-host", "NAME[:PORT]",
+          "Let it reach a name, *.name, address or CIDR; repeatable", network.allowed_hosts,
+          ParseAllowedHost);
+  AddEach(app, "--allow-registry", "npm|pip|apt|cargo|go",
+          "Let it reach the registries that you use with this tool; repeatable", network.registries,
+          ParseRegistry);
+  AddEach(app, "--publish", "[HOSTPORT:]PORT",
+          "Offer its TCP port on the host's loopback; repeatable", network.published,
+          ParsePublishedPort);
+  AddEach(app, "--dns", "ADDRESS[:PORT]",
+          "Look up allowed names here, not at the host's name servers", network.name_servers,
+          ParseNameServer);
 }
 
 void AddProcessOptions(CLI::App& app, RunOptions& options) {
@@ -159,6 +185,7 @@ void AddRun(CLI::App& parent, Command& chosen, const std::vector<std::string>& c
   app.formatter(std::make_shared<RunFormatter>())->footer(kRunFooter);
   options.config.command = command;
   AddFileOptions(app, options.config);
+  AddNetworkOptions(app, options);
   AddProcessOptions(app, options);
   AddCallOptions(app, options);
 }
@@ -166,6 +193,13 @@ void AddRun(CLI::App& parent, Command& chosen, const std::vector<std::string>& c
 void AddList(CLI::App& parent, Command& chosen) {
   auto [app, options] = Add<ListOptions>(parent, chosen, "ls", "List sandboxes");
   app.add_flag("--json", options.json, "Print JSON");
+}
+
+void AddLog(CLI::App& parent, Command& chosen) {
+  auto [app, options] =
+      Add<LogOptions>(parent, chosen, "log", "Print a sandbox's look-ups and connections");
+  app.add_option("NAME", options.name, "The sandbox")->required()->type_name("");
+  app.add_flag("--json", options.json, "Print one JSON object a line");
 }
 
 void AddDoctor(CLI::App& parent, Command& chosen) {
@@ -239,6 +273,7 @@ absl::StatusOr<Command> ParseCommandLine(std::vector<std::string> arguments) {
   AddList(app, chosen);
   AddDiff(app, chosen);
   AddApply(app, chosen);
+  AddLog(app, chosen);
   AddRemove(app, chosen);
   AddDoctor(app, chosen);
   app.footer(kFooter);  // Last, or the commands would inherit it.

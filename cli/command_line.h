@@ -14,6 +14,7 @@
 #include "cli/diff.h"
 #include "cli/doctor.h"
 #include "cli/list.h"
+#include "cli/log.h"
 #include "cli/remove.h"
 #include "cli/run.h"
 
@@ -26,7 +27,7 @@ struct ShowText {
 absl::StatusOr<int> Execute(const ShowText& show);
 
 using Command = std::variant<ShowText, ApplyOptions, DiffOptions, DoctorOptions, ListOptions,
-                             RemoveOptions, RunOptions>;
+                             LogOptions, RemoveOptions, RunOptions>;
 
 // `arguments` are those after the program's name.
 absl::StatusOr<Command> ParseCommandLine(std::vector<std::string> arguments);

@@ -7,7 +7,9 @@
 #include <string_view>
 
 #include "absl/time/time.h"
+#include "base/status.h"
 #include "base/strings.h"
+#include "policy/network.h"
 
 namespace picket::cli {
 namespace {
@@ -55,6 +57,36 @@ absl::StatusOr<sandbox::UserIds> ParseUser(const std::string& text) {
       colon == std::string::npos ? uid : ParseId(text.substr(colon + 1));
   if (!uid || !gid) return Expected("UID or UID:GID, as numbers", text);
   return sandbox::UserIds{*uid, *gid};
+}
+
+absl::StatusOr<std::string> ParseAllowedHost(const std::string& text) {
+  return TRY_STATUS(policy::Target::Parse(text)).ToString();
+}
+
+absl::StatusOr<sandbox::Registry> ParseRegistry(const std::string& text) {
+  if (text == "npm") return sandbox::Registry::kNpm;
+  if (text == "pip") return sandbox::Registry::kPip;
+  if (text == "apt") return sandbox::Registry::kApt;
+  if (text == "cargo") return sandbox::Registry::kCargo;
+  if (text == "go") return sandbox::Registry::kGo;
+  return Expected("one of npm, pip, apt, cargo, go", text);
+}
+
+absl::StatusOr<sandbox::PublishedPort> ParsePublishedPort(const std::string& text) {
+  const size_t colon = text.find(':');
+  const absl::StatusOr<uint16_t> host = policy::ParsePort(text.substr(0, colon));
+  const absl::StatusOr<uint16_t> guest =
+      colon == std::string::npos ? host : policy::ParsePort(text.substr(colon + 1));
+  if (host.ok() && guest.ok()) return sandbox::PublishedPort{*host, *guest};
+  return Expected("PORT or HOSTPORT:PORT, from 1 to 65535", text);
+}
+
+absl::StatusOr<std::string> ParseNameServer(const std::string& text) {
+  const absl::StatusOr<policy::Target> server = policy::Target::Parse(text);
+  if (server.ok() && server->name.empty() && text.find('/') == std::string::npos) {
+    return server->ToString();
+  }
+  return Expected("an IP address, with an optional :PORT", text);
 }
 
 absl::Status AddVariable(const std::string& text, const sandbox::Environment& host,

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "absl/time/time.h"
@@ -12,8 +13,11 @@
 #include "base/strings.h"
 #include "cli/exit_status.h"
 #include "cli/stats.h"
+#include "policy/protected_paths.h"
+#include "policy/reader.h"
 #include "sandbox/launch.h"
 #include "sandbox/lifecycle.h"
+#include "sandbox/paths.h"
 #include "sandbox/pump.h"
 #include "sandbox/spec.h"
 #include "sandbox/supervisor.h"
@@ -24,12 +28,41 @@ namespace {
 using sandbox::Outcome;
 
 constexpr int kStalledMilliseconds = 500;
+constexpr size_t kMaxPolicyFile = size_t{1} << 20;
 
 absl::StatusOr<OwnedFd> OpenTrace(const std::string& path) {
   return Explain(path == "-"
                      ? Duplicate(STDERR_FILENO)
                      : OpenAt(AT_FDCWD, path, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY, 0666),
                  Cat("cannot write the trace to '", path, "'"));
+}
+
+void WarnIfGuestCanRewrite(const std::string& file, const sandbox::Config& config,
+                           const sandbox::Grants& grants) {
+  const Result<std::string> path = sandbox::RealPath(file);
+  if (!path.ok()) return;
+  const std::string& workspace = grants.workspace.host;
+  const bool in_workspace =
+      config.mode == sandbox::Mode::kWorkspaceWrite && sandbox::IsWithin(*path, workspace) &&
+      policy::ProtectionOf(path->substr(workspace.size() + 1)) != policy::Protection::kProtected;
+  const auto writes_it = [&](const sandbox::Grant& share) {
+    return !share.read_only && sandbox::IsWithin(*path, share.host);
+  };
+  if (in_workspace || std::ranges::any_of(grants.shares, writes_it)) {
+    LogWarning(Cat("the guest can rewrite ", file,
+                   " for later runs; keep it out of reach, or as "
+                   "the workspace's picket.yaml, which is protected"));
+  }
+}
+
+absl::StatusOr<policy::Policy> LoadPolicy(const RunOptions& options,
+                                          const sandbox::Grants& grants) {
+  if (!options.policy_file) return policy::Policy();
+  const std::string& file = *options.policy_file;
+  std::string text = TRY_STATUS(Explain(ReadFileAt(AT_FDCWD, file, kMaxPolicyFile),
+                                        Cat("cannot read the policy '", file, "'")));
+  WarnIfGuestCanRewrite(file, options.config, grants);
+  return policy::ReadPolicy(std::move(text), file);
 }
 
 int ExitStatus(const Outcome& outcome) {
@@ -81,6 +114,10 @@ absl::StatusOr<int> Execute(const RunOptions& options) {
   const sandbox::Config& config = options.config;
   const sandbox::Store store = TRY_STATUS(sandbox::Store::Open());
   const sandbox::Grants grants = TRY_STATUS(sandbox::ResolveGrants(config, store.path()));
+  const sandbox::Caller caller = sandbox::Caller::Current();
+  policy::Policy policy = TRY_STATUS(LoadPolicy(options, grants));
+  sandbox::NetworkPlan network = TRY_STATUS(
+      sandbox::PlanNetwork(config.network, std::move(policy.network), grants, caller.environment));
   sandbox::Supervision supervision{.sentry_program = TRY_STATUS(sandbox::FindSentry()),
                                    .timeout = options.timeout};
   const OwnedFd trace = options.trace ? TRY_STATUS(OpenTrace(*options.trace)) : OwnedFd();
@@ -94,12 +131,16 @@ absl::StatusOr<int> Execute(const RunOptions& options) {
   const sandbox::Places places{.state = store.path(),
                                .root_layer = stored.LayerPath(sandbox::LayerKind::kRoot),
                                .workspace_layer = stored.LayerPath(sandbox::LayerKind::kWorkspace)};
-  const Outcome outcome = sandbox::Supervise(
-      sandbox::BuildSpec(config, grants, sandbox::Caller::Current(), places), supervision);
+  wire::Spec spec = sandbox::BuildSpec(config, grants, caller, places);
+  sandbox::AddNetwork(network, spec);
+  sandbox::AuditLog audit(store.AuditLogPath(name));
+  const Outcome outcome =
+      sandbox::Supervise(std::move(spec), supervision, audit, std::move(network.gate));
   const absl::StatusOr<size_t> changes = sandbox::Settle(store, std::move(stored));
 
   if (!outcome.hurried || sandbox::PollOne(STDERR_FILENO, POLLOUT, kStalledMilliseconds) != 0) {
     ReportOutcome(options, outcome);
+    if (const std::string refusals = audit.DescribeRefusals(); !refusals.empty()) LogInfo(refusals);
     ReportChanges(name, changes);
   }
   return ExitStatus(outcome);

@@ -12,6 +12,7 @@ namespace picket::cli {
 
 struct RunOptions {
   sandbox::Config config;
+  std::optional<std::string> policy_file;
   std::optional<std::chrono::nanoseconds> timeout;
   std::optional<std::string> trace;  // A file, or "-" for standard error.
 };

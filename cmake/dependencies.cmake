@@ -5,6 +5,7 @@ find_package(Threads REQUIRED)
 find_program(PROTOC protoc REQUIRED)
 find_library(PROTOBUF_LITE libprotobuf-lite.a REQUIRED)
 find_library(SECCOMP libseccomp.a REQUIRED)
+find_library(YAML_CPP libyaml-cpp.a REQUIRED)
 find_library(ZLIB libz.a REQUIRED)
 
 # Debian's CMake package for Abseil names only its shared libraries.

@@ -1,1 +1,1 @@
-picket_library(policy USES picket_base picket_wire)
+picket_library(policy USES picket_base picket_wire ${YAML_CPP})

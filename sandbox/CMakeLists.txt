@@ -1,6 +1,8 @@
 # Not picket_library: a subfolder is another program, not part of the monitor.
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_library(picket_sandbox STATIC ${sources})
-target_link_libraries(picket_sandbox PUBLIC picket_base picket_wire picket_fs)
+target_link_libraries(picket_sandbox PUBLIC picket_base picket_wire picket_policy picket_fs)
+set_source_files_properties(registries.cc PROPERTIES COMPILE_DEFINITIONS
+                            "TOML_EXCEPTIONS=0;TOML_ENABLE_FORMATTERS=0;TOML_HEADER_ONLY=1")
 
 add_subdirectory(sentry)

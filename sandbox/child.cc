@@ -67,19 +67,19 @@ absl::Status NamespaceError(Errno error, std::string_view what) {
 
 }  // namespace
 
-absl::StatusOr<Child> Child::Start(Body body) { return Clone(nullptr, body); }
+absl::StatusOr<Child> Child::Start(Body body) { return Clone(nullptr, 0, body); }
 
-absl::StatusOr<Child> Child::StartInNamespaces(const IdMaps& maps, Body body) {
-  return Clone(&maps, body);
+absl::StatusOr<Child> Child::StartInNamespaces(const IdMaps& maps, Body body, Network network) {
+  return Clone(&maps, network == Network::kOwn ? kNamespaces : kNamespaces & ~CLONE_NEWNET, body);
 }
 
-absl::StatusOr<Child> Child::Clone(const IdMaps* maps, Body body) {
+absl::StatusOr<Child> Child::Clone(const IdMaps* maps, unsigned long namespaces, Body body) {
   constexpr std::string_view kWhat = "cannot start a process";
   StopIgnoringChildren();
   SocketPair gate = TRY_STATUS(Explain(MakeMessagePair(), kWhat));
   int pidfd = -1;
   // Not clone3, which container engines refuse.
-  const unsigned long flags = SIGCHLD | CLONE_PIDFD | (maps != nullptr ? kNamespaces : 0);
+  const unsigned long flags = SIGCHLD | CLONE_PIDFD | namespaces;
   const Result<long> pid = Checked(syscall(SYS_clone, flags, nullptr, &pidfd, nullptr, nullptr));
   if (!pid.ok()) {
     if (maps == nullptr) return ErrnoStatus(pid.error(), kWhat);

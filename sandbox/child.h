@@ -18,11 +18,13 @@ namespace picket::sandbox {
 // so `body` may make system calls and little else: no allocation.
 class Child {
  public:
+  enum class Network { kOwn, kHost };
   using Body = absl::FunctionRef<int()>;
 
   static absl::StatusOr<Child> Start(Body body);
   // As process 1, user 0 and group 0 of the namespaces that wire/launch.h lists.
-  static absl::StatusOr<Child> StartInNamespaces(const IdMaps& maps, Body body);
+  static absl::StatusOr<Child> StartInNamespaces(const IdMaps& maps, Body body,
+                                                 Network network = Network::kOwn);
 
   Child(Child&&) = default;
   ~Child();
@@ -35,7 +37,7 @@ class Child {
 
  private:
   Child(pid_t pid, OwnedFd pidfd) : pid_(pid), pidfd_(std::move(pidfd)) {}
-  static absl::StatusOr<Child> Clone(const IdMaps* maps, Body body);
+  static absl::StatusOr<Child> Clone(const IdMaps* maps, unsigned long namespaces, Body body);
 
   pid_t pid_;
   OwnedFd pidfd_;  // Until it is reaped.

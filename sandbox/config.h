@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -25,6 +26,21 @@ struct UserIds {
   gid_t gid = 0;
 };
 
+enum class Registry { kNpm, kPip, kApt, kCargo, kGo };
+
+struct PublishedPort {
+  uint16_t host = 0;
+  uint16_t guest = 0;
+};
+
+// What is added to the policy's network section.
+struct NetworkConfig {
+  std::vector<std::string> allowed_hosts;  // As policy::Target::Parse takes them.
+  std::vector<Registry> registries;
+  std::vector<PublishedPort> published;
+  std::vector<std::string> name_servers;  // ADDRESS[:PORT], in place of the host's.
+};
+
 struct Config {
   std::vector<std::string> command;
   std::optional<std::string> name;
@@ -37,6 +53,8 @@ struct Config {
 
   Environment environment;      // Added to what the guest gets anyway.
   std::optional<UserIds> user;  // In place of the caller.
+
+  NetworkConfig network;
 
   Platform platform = Platform::kNotify;
   bool trap_all = false;

@@ -1,9 +1,12 @@
 #include "sandbox/grants.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <set>
 
+#include "base/fd.h"
 #include "base/status.h"
 #include "base/strings.h"
 #include "sandbox/paths.h"
@@ -65,7 +68,28 @@ absl::Status CheckDistinct(const Grants& grants) {
   return absl::OkStatus();
 }
 
+bool LeadsThroughWritable(const std::string& path, const Grants& grants, int& links_left) {
+  for (std::string part = path; part != "/"; part = Parent(part)) {
+    const Result<std::string> real = RealPath(part);
+    const auto holds_it = [&](const Grant& grant) {
+      return real.ok() && IsWithin(*real, grant.host);
+    };
+    const auto writes_it = [&](const Grant& share) { return !share.read_only && holds_it(share); };
+    if (holds_it(grants.workspace) || std::ranges::any_of(grants.shares, writes_it)) return true;
+    const Result<std::string> target = ReadLinkAt(AT_FDCWD, part);
+    if (!target.ok()) continue;
+    const std::string next = target->starts_with('/') ? *target : Join(Parent(part), *target);
+    if (--links_left < 0 || LeadsThroughWritable(next, grants, links_left)) return true;
+  }
+  return false;
+}
+
 }  // namespace
+
+bool GuestMayHaveWritten(const std::string& path, const Grants& grants) {
+  int links_left = 256;
+  return LeadsThroughWritable(path, grants, links_left);
+}
 
 absl::StatusOr<Grants> ResolveGrants(const Config& config, const std::string& state_directory) {
   Grants grants;

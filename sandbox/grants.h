@@ -25,4 +25,8 @@ struct Grants {
 
 absl::StatusOr<Grants> ResolveGrants(const Config& config, const std::string& state_directory);
 
+// Whether the way to the absolute host `path` leads through the workspace or a writable share, so
+// that what is found there may be an earlier guest's choice.
+bool GuestMayHaveWritten(const std::string& path, const Grants& grants);
+
 }  // namespace picket::sandbox

@@ -15,9 +15,9 @@ struct Pipe {
   OwnedFd writer;
 };
 
-inline Result<Pipe> MakePipe() {
+inline Result<Pipe> MakePipe(int flags = 0) {
   std::array<int, 2> ends{};
-  TRY(Succeeded(pipe2(ends.data(), O_CLOEXEC)));
+  TRY(Succeeded(pipe2(ends.data(), O_CLOEXEC | flags)));
   return Pipe{OwnedFd(ends[0]), OwnedFd(ends[1])};
 }
 

@@ -31,6 +31,7 @@ constexpr std::chrono::milliseconds kLockRetry(10);
 constexpr const char* kSandboxes = "sandboxes";
 constexpr const char* kMetadata = "metadata";
 constexpr const char* kMetadataDraft = "metadata.new";
+constexpr const char* kAuditLog = "audit.jsonl";
 constexpr const char* kLock = "lock";
 constexpr const char* kProvisional = "provisional";
 constexpr const char* kSpareLayer = "spare";
@@ -203,6 +204,10 @@ absl::Status StoredSandbox::Initialize(const Metadata& metadata) {
 
 std::string Store::SandboxesPath(std::string_view state_directory) {
   return Join(state_directory, kSandboxes);
+}
+
+std::string Store::AuditLogPath(std::string_view name) const {
+  return Join(Join(SandboxesPath(path_), name), kAuditLog);
 }
 
 absl::StatusOr<Store> Store::Open() {

@@ -3,6 +3,7 @@
 //   metadata      wire::StoredMetadata, written once
 //   lock          held by whoever uses the sandbox; the kernel frees it when they die
 //   provisional   present until someone decides to keep the sandbox
+//   audit.jsonl   the audit log (audit_log.h), once there has been an event
 //   root/         the layer (fs/layer.h) of the guest's "/"
 //   workspace/    the layer over the workspace
 //
@@ -75,6 +76,7 @@ class Store {
 
   const std::string& path() const { return path_; }
   static std::string SandboxesPath(std::string_view state_directory);
+  std::string AuditLogPath(std::string_view name) const;
 
   // kNotFound if there is no such sandbox.
   absl::StatusOr<StoredSandbox> Find(std::string_view name, Lock lock) const;

@@ -13,6 +13,7 @@
 #include "base/message.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "sandbox/gate.h"
 #include "sandbox/launch.h"
 #include "sandbox/relay.h"
 #include "sandbox/report.h"
@@ -50,8 +51,14 @@ bool AsksToEnd(int number) {
 
 class Supervisor {
  public:
-  Supervisor(Sentry sentry, Relay& relay, Signals& signals, Time deadline)
-      : sentry_(std::move(sentry)), relay_(relay), signals_(signals), deadline_(deadline) {}
+  Supervisor(Launched sentry, std::optional<Gate> gate, AuditLog& audit, Relay& relay,
+             Signals& signals, Time deadline)
+      : sentry_(std::move(sentry)),
+        gate_(std::move(gate)),
+        audit_(audit),
+        relay_(relay),
+        signals_(signals),
+        deadline_(deadline) {}
 
   Outcome Run() {
     while (!Step()) CheckClock();
@@ -62,9 +69,11 @@ class Supervisor {
     sentry_.control = OwnedFd();
     const Result<int> status = sentry_.process.Reap();
     relay_.StopInput();
+    if (gate_) failure_.Update(gate_->Finish());
 
     Outcome outcome = outcome_ ? *std::move(outcome_) : DiedSilently(status);
     if (timed_out_) outcome.kind = Outcome::Kind::kTimedOut;
+    if (!failure_.ok()) outcome = {.message = Cat(failure_.message())};
     outcome.hurried = timed_out_ || EndedBySignal(outcome);
     Drain(outcome);
     return outcome;
@@ -76,10 +85,13 @@ class Supervisor {
     Terminal* terminal = relay_.terminal();
     Pump* screen = terminal != nullptr && !screen_ended_ ? terminal->output() : nullptr;
     const bool in_background = terminal != nullptr && terminal->WantsForeground();
-    std::vector<pollfd> watched = {{sentry_.control.get(), POLLIN},
+    // The sentry's `ready` waits for the gate's, so that no guest starts beside a broken gate.
+    const bool gate_pending = gate_ && !gate_->ready();
+    std::vector<pollfd> watched = {{gate_pending ? -1 : sentry_.control.get(), POLLIN},
                                    {signals_.fd(), POLLIN},
                                    {screen != nullptr ? screen->done_fd() : -1, POLLIN},
-                                   {sentry_.process.exit_fd(), POLLIN}};
+                                   {sentry_.process.exit_fd(), POLLIN},
+                                   {gate_ ? gate_->fd() : -1, POLLIN}};
     PollUntil(watched, std::min({timed_out_ || outcome_ ? kNever : deadline_, kill_at_,
                                  in_background ? Clock::now() + kForegroundCheck : kNever}));
 
@@ -91,6 +103,11 @@ class Supervisor {
       screen_ended_ = true;
       // The caller's terminal has hung up, so the guest's does too.
       if (screen->Stop().write_error) terminal->Detach();
+    }
+    if (gate_ && watched[4].revents != 0) {
+      Require(gate_->Step());
+      // It ends by itself only when the sentry does.
+      if (gate_->ended()) ExpectEnd();
     }
     if (in_background) terminal->Resume();
     return watched[3].revents != 0;
@@ -132,6 +149,7 @@ class Supervisor {
   }
 
   void OnReport(const wire::Report& report, OwnedFd fd) {
+    if (report.has_audit()) return Require(audit_.Record(Reporter::kSentry, report.audit()));
     if (outcome_) return;
     if (report.has_ready() && !started_) return OnReady(std::move(fd));
     if (report.has_stopped() && started_) return OnStopped();
@@ -215,6 +233,12 @@ class Supervisor {
     sentry_.control = OwnedFd();
   }
 
+  // Ends the sandbox unless `status` is good.
+  void Require(const absl::Status& status) {
+    failure_.Update(status);
+    if (!status.ok()) Abort({});
+  }
+
   static Outcome DiedSilently(const Result<int>& status) {
     const std::string cause = status.ok() ? DescribeWaitStatus(*status) : "ended";
     return {.message = Cat("the sentry ", cause, " before the command had finished")};
@@ -246,7 +270,9 @@ class Supervisor {
     }
   }
 
-  Sentry sentry_;
+  Launched sentry_;
+  std::optional<Gate> gate_;
+  AuditLog& audit_;
   Relay& relay_;
   Signals& signals_;
   const Time deadline_;
@@ -260,9 +286,11 @@ class Supervisor {
   Time last_signal_time_;
   Time kill_at_ = kNever;
   std::optional<Outcome> outcome_;  // The first word on it stands.
+  absl::Status failure_;            // Of the gate or the log. Outranks `outcome_`.
 };
 
-absl::StatusOr<Outcome> LaunchAndSupervise(wire::Spec spec, const Supervision& supervision) {
+absl::StatusOr<Outcome> LaunchAndSupervise(wire::Spec spec, const Supervision& supervision,
+                                           AuditLog& audit, std::optional<GatePlan> plan) {
   constexpr std::string_view kWhat = "cannot prepare the sandbox";
   const std::unique_ptr<Signals> signals = TRY_STATUS(Explain(Signals::Capture(), kWhat));
   Time deadline = kNever;
@@ -274,9 +302,13 @@ absl::StatusOr<Outcome> LaunchAndSupervise(wire::Spec spec, const Supervision& s
 
   Relay relay(supervision.streams, supervision.trace);
   SentryPipes pipes = TRY_STATUS(Explain(relay.Connect(spec), kWhat));
-  Sentry sentry = TRY_STATUS(Launch(supervision.sentry_program, std::move(spec), std::move(pipes)));
+  std::optional<Gate> gate;
+  if (plan) gate.emplace(TRY_STATUS(Gate::Start(*std::move(plan), audit, pipes.gate)));
+  Launched sentry =
+      TRY_STATUS(Launch(supervision.sentry_program, std::move(spec), std::move(pipes)));
   TRY_STATUS(Explain(relay.StartOutput(), kWhat));
-  Outcome outcome = Supervisor(std::move(sentry), relay, *signals, deadline).Run();
+  Outcome outcome =
+      Supervisor(std::move(sentry), std::move(gate), audit, relay, *signals, deadline).Run();
 
   // The guest's write to its pipe succeeded, so its own status does not tell of the loss.
   const absl::Status relayed = relay.Finish();
@@ -290,8 +322,10 @@ absl::StatusOr<Outcome> LaunchAndSupervise(wire::Spec spec, const Supervision& s
 
 }  // namespace
 
-Outcome Supervise(wire::Spec spec, const Supervision& supervision) {
-  absl::StatusOr<Outcome> outcome = LaunchAndSupervise(std::move(spec), supervision);
+Outcome Supervise(wire::Spec spec, const Supervision& supervision, AuditLog& audit,
+                  std::optional<GatePlan> gate) {
+  absl::StatusOr<Outcome> outcome =
+      LaunchAndSupervise(std::move(spec), supervision, audit, std::move(gate));
   if (!outcome.ok()) return {.message = Cat(outcome.status().message())};
   return *std::move(outcome);
 }

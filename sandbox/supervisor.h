@@ -1,4 +1,4 @@
-// Runs a sentry from its launch to its end, attached to the caller's streams and signals.
+// Runs a sentry, and its gate, from launch to end, attached to the caller's streams and signals.
 #pragma once
 
 #include <unistd.h>
@@ -7,6 +7,8 @@
 #include <optional>
 #include <string>
 
+#include "sandbox/audit_log.h"
+#include "sandbox/network.h"
 #include "sandbox/outcome.h"
 #include "sandbox/terminal.h"
 #include "wire/control.pb.h"
@@ -22,6 +24,7 @@ struct Supervision {
 
 // When this returns, however it went, no process of the sandbox is left and the caller's terminal
 // is as it was. It takes over this process's signals (signals.h), so only one may run at a time.
-Outcome Supervise(wire::Spec spec, const Supervision& supervision);
+Outcome Supervise(wire::Spec spec, const Supervision& supervision, AuditLog& audit,
+                  std::optional<GatePlan> gate = std::nullopt);
 
 }  // namespace picket::sandbox

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/strings.h"
+#include "netstack/dns/message.h"
 #include "sandbox/git_identity.h"
 #include "sandbox/host_system.h"
 #include "sandbox/paths.h"
@@ -136,6 +137,7 @@ View BuildView(Mode mode, const Grants& grants, const Caller& caller, const Gues
   if (std::optional<std::string> home = HomeAmongPrograms(plan, grants, caller)) {
     view.masked_host_paths.push_back(*std::move(home));
   }
+  plan.PutFile("/etc/resolv.conf", Cat("nameserver ", netstack::dns::kResolverAddressText, "\n"));
   view.home = ChooseHome(plan, caller, account);
   plan.PutDirectory(view.home, 0700, account.ids);
   if (from_host) {

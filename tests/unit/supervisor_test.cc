@@ -51,7 +51,8 @@ class SupervisorTest : public testing::Test {
     for (const std::string& argument : command) spec.add_arguments(argument);
     spec.add_environment("PATH=/usr/bin:/bin");
     spec.set_working_directory("/");
-    return Supervise(spec, supervision_);
+    AuditLog audit(scratch_.Path("audit"));
+    return Supervise(spec, supervision_, audit);
   }
   Outcome Script(const std::string& script) { return Supervised({"sh", "-c", script}); }
 

@@ -1,0 +1,131 @@
+#include "sandbox/gate.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <chrono>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
+#include "base/message.h"
+#include "base/status.h"
+#include "base/strings.h"
+#include "sandbox/pipe.h"
+#include "sandbox/pump.h"
+#include "wire/audit.pb.h"
+#include "wire/gate_launch.h"
+
+namespace picket::sandbox {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// The gate may take two seconds to pass on the guest's last bytes, and must then report.
+constexpr std::chrono::seconds kFinishGrace(10);
+constexpr int kExitMilliseconds = 1000;
+// So that a busy gate cannot keep the supervisor from its other work.
+constexpr int kReportsPerStep = 64;
+constexpr size_t kMaxLastWords = 1024;
+
+absl::Status Misbehaved(std::string_view how) { return absl::InternalError(Cat("the gate ", how)); }
+
+Result<OwnedFd> Dial(int handle) {
+  OwnedFd stream = TRY(Own(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)));
+  sockaddr_un address{.sun_family = AF_UNIX};
+  Cat("/proc/self/fd/", handle).copy(address.sun_path, sizeof address.sun_path - 1);
+  TRY(Succeeded(connect(stream.get(), reinterpret_cast<sockaddr*>(&address), sizeof address)));
+  return stream;
+}
+
+std::string LastWords(int pipe) {
+  std::string text(kMaxLastWords, '\0');
+  text.resize(std::max<ssize_t>(read(pipe, text.data(), text.size()), 0));
+  const absl::string_view words = absl::StripPrefix(absl::StripAsciiWhitespace(text), "picket: ");
+  return words.empty() ? "" : Cat(": ", words);
+}
+
+}  // namespace
+
+absl::StatusOr<Gate> Gate::Start(GatePlan plan, AuditLog& audit, OwnedFd& sentry_end) {
+  constexpr std::string_view kWhat = "cannot prepare the gate";
+  SocketPair link = TRY_STATUS(Explain(MakeMessagePair(), kWhat));
+  // It is read only at the end, so neither side may wait for the other.
+  Pipe diagnostics = TRY_STATUS(Explain(MakePipe(O_NONBLOCK), kWhat));
+  Launched process = TRY_STATUS(LaunchGate(
+      plan.program, std::move(plan.spec),
+      {std::move(diagnostics.writer), std::move(link.theirs), std::move(plan.listeners)}));
+  sentry_end = std::move(link.ours);
+  return Gate(std::move(process), std::move(diagnostics.reader), std::move(plan.unix_sockets),
+              audit);
+}
+
+absl::Status Gate::Step() {
+  for (int count = 0; count < kReportsPerStep && !ended(); ++count) {
+    const Result<Message> message = ReceiveMessage(fd(), wire::kMaxGateMessage, MSG_DONTWAIT);
+    if (message.Is(EAGAIN)) break;
+    // It ended with a command unread. The kernel says so once, ahead of any reports still queued.
+    if (message.Is(ECONNRESET)) continue;
+    if (message.Is(EPIPE)) return OnClosed();
+    if (!message.ok()) return Kill(Misbehaved("sent a malformed report"));
+    if (absl::Status handled = OnReport(message->bytes); !handled.ok()) {
+      return Kill(std::move(handled));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Gate::Finish() {
+  const Clock::time_point until = Clock::now() + kFinishGrace;
+  while (!ended()) {
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(until - Clock::now()).count();
+    // Time may have passed while we were stopped, so what is already there gets a look.
+    PollOne(fd(), POLLIN, std::max<int>(left, 0));
+    TRY_STATUS(Step());
+    if (left <= 0 && !ended()) return Kill(Misbehaved("did not end with the sandbox"));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Gate::OnReport(const std::string& bytes) {
+  wire::GateReport report;
+  wire::AuditEvent event;
+  if (!report.ParseFromString(bytes)) return Misbehaved("sent a malformed report");
+  if (report.has_ready() && !std::exchange(ready_, true)) return absl::OkStatus();
+  if (report.has_dial_unix()) return OnDial(report.dial_unix());
+  if (report.has_event() && event.ParseFromString(report.event())) {
+    return audit_.Record(Reporter::kGate, event);
+  }
+  return Misbehaved("sent a malformed report");
+}
+
+absl::Status Gate::OnDial(const wire::GateReport::DialUnix& request) {
+  const auto allowed = unix_sockets_.find(request.path());
+  if (allowed == unix_sockets_.end()) return Misbehaved("asked for a socket that is not allowed");
+  const Result<OwnedFd> stream = Dial(allowed->second.get());
+  wire::GateCommand command;
+  command.mutable_dialled()->set_id(request.id());
+  if (!stream.ok()) command.mutable_dialled()->set_error(static_cast<int>(stream.error()));
+  const Result<> sent = SendMessage(fd(), command.SerializeAsString(),
+                                    stream.ok() ? stream->get() : -1, MSG_DONTWAIT);
+  // These mean that it is ending, which we hear of anyway.
+  if (sent.Is(EPIPE) || sent.Is(ECONNRESET)) return absl::OkStatus();
+  return Explain(sent, "cannot answer the gate").status();
+}
+
+absl::Status Gate::OnClosed() {
+  process_.control = OwnedFd();
+  PollOne(process_.process.exit_fd(), POLLIN, kExitMilliseconds);
+  process_.process.Kill();
+  const int status = TRY_STATUS(Explain(process_.process.Reap(), "cannot wait for the gate"));
+  if (status == 0 && ready_) return absl::OkStatus();
+  return Misbehaved(Cat(DescribeWaitStatus(status), LastWords(diagnostics_.get())));
+}
+
+absl::Status Gate::Kill(absl::Status cause) {
+  process_.process.Kill();
+  process_.control = OwnedFd();
+  return cause;
+}
+
+}  // namespace picket::sandbox

@@ -1,0 +1,45 @@
+// Turns a request's network options, and the host's own settings, into what the gate is given.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/fd.h"
+#include "sandbox/config.h"
+#include "sandbox/grants.h"
+#include "sandbox/registries.h"
+#include "wire/control.pb.h"
+#include "wire/gate_control.pb.h"
+#include "wire/policy.pb.h"
+
+namespace picket::sandbox {
+
+struct GatePlan {
+  std::string program;
+  wire::GateSpec spec;
+  std::vector<OwnedFd> listeners;  // One for each of the spec's published_ports.
+  // O_PATH handles of host sockets, by the guest's path. Whatever comes to lie at such a path later
+  // cannot be reached.
+  std::map<std::string, OwnedFd> unix_sockets;
+};
+
+struct NetworkPlan {
+  std::optional<GatePlan> gate;  // Only if something may be reached, or is published.
+  GuestSettings guest;
+};
+
+// `rules` are those of the policy file, to which `config` adds. Published ports listen from here
+// on.
+absl::StatusOr<NetworkPlan> PlanNetwork(const NetworkConfig& config, wire::NetworkPolicy rules,
+                                        const Grants& grants, const Environment& environment);
+
+// Leaves alone each variable and path that the caller has given a value of their own.
+void AddNetwork(const NetworkPlan& plan, wire::Spec& spec);
+
+// Reads HTTP_PROXY, HTTPS_PROXY and NO_PROXY, for which lower-case names come first.
+absl::Status ReadProxies(const Environment& environment, wire::GateSpec& spec);
+
+}  // namespace picket::sandbox
