@@ -9,7 +9,7 @@
 namespace picket::netstack::dns {
 namespace {
 
-using std::string_literals::operator""s;
+using namespace std::string_literals;
 
 std::string Short(uint16_t value) {
   return {static_cast<char>(value >> 8), static_cast<char>(value)};
