@@ -6,7 +6,7 @@ cache_home=${XDG_CACHE_HOME:-${HOME:-/nonexistent}/.cache}
 
 product_packages=(g++ cmake ninja-build pkg-config libseccomp-dev libabsl-dev libprotobuf-dev
   protobuf-compiler libspdlog-dev libcli11-dev nlohmann-json3-dev libgit2-dev zlib1g-dev
-  libyaml-cpp-dev libtomlplusplus-dev)
+  libyaml-cpp-dev libtomlplusplus-dev libc-ares-dev)
 test_packages=(ccache libgtest-dev libgmock-dev libbenchmark-dev clang-format clang-tidy shellcheck
   git make python3 busybox-static procps curl iproute2 openssh-client dropbear-bin libnss-wrapper
   python3-pip redis-tools)
@@ -147,14 +147,15 @@ compile() {
 compile_product() {
   rm -f "$1/product.stamp"
   touch "$1/product.started"
-  compile "$1" bin/picket bin/picket-sentry "${@:2}"
+  compile "$1" bin/picket bin/picket-sentry bin/picket-gate "${@:2}"
   mv "$1/product.started" "$1/product.stamp"
 }
 
 # is_current FOLDER: quicker than asking Ninja, and needs no write access. A folder's own time
 # gives away a file removed from it.
 is_current() {
-  [[ -x $1/bin/picket && -x $1/bin/picket-sentry && -e $1/product.stamp ]] || return
+  [[ -x $1/bin/picket && -x $1/bin/picket-sentry && -x $1/bin/picket-gate ]] || return
+  [[ -e $1/product.stamp ]] || return
   local lists sources=("$checkout/CMakeLists.txt" "$checkout/cmake")
   for lists in "$checkout"/*/CMakeLists.txt; do
     [[ $lists == "$checkout"/@(tests|bench)/* ]] || sources+=("${lists%/*}")

@@ -17,12 +17,12 @@ using testing::Not;
 constexpr std::string_view kProject = R"(
 cmake_minimum_required(VERSION 3.25)
 project(picket NONE)
-foreach(name picket picket-sentry)
+foreach(name picket picket-sentry picket-gate)
   add_custom_command(OUTPUT bin/${name} DEPENDS cli/main
                      COMMAND sh -n ${PROJECT_SOURCE_DIR}/cli/main
                      COMMAND install -D ${PROJECT_SOURCE_DIR}/cli/main bin/${name})
 endforeach()
-add_custom_target(programs ALL DEPENDS bin/picket bin/picket-sentry)
+add_custom_target(programs ALL DEPENDS bin/picket bin/picket-sentry bin/picket-gate)
 )";
 
 class ScriptTest : public testing::Test {

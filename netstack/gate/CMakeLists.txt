@@ -1,0 +1,10 @@
+find_library(CARES NAMES libcares.a libcares_static.a REQUIRED)
+picket_library(gate USES picket_platform picket_policy picket_wire ${CARES})
+
+# Static, since it runs in an empty root and must start quickly.
+add_executable(picket-gate main.cc)
+target_link_libraries(picket-gate PRIVATE picket_gate)
+target_link_options(picket-gate PRIVATE -static-pie)
+# Parts of c-ares that the gate never calls name these, which libc cannot provide statically.
+target_link_options(picket-gate PRIVATE
+                    LINKER:--defsym=getservbyname=abort,--defsym=getservbyport_r=abort)

@@ -1,0 +1,79 @@
+#include "netstack/gate/channels.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/message.h"
+#include "base/strings.h"
+#include "wire/gate_launch.h"
+
+namespace picket::gate {
+namespace {
+
+// So that an event fits in a message, whatever the sentry and the guest put into it.
+constexpr size_t kMaxText = 2048;
+
+}  // namespace
+
+void Die(std::string_view reason) {
+  WriteAll(STDERR_FILENO, Cat(reason, "\n")).IgnoreError();
+  _exit(1);
+}
+
+void TellMonitor(const wire::GateReport& report) {
+  if (!SendMessage(wire::kGateControlFd, report.SerializeAsString()).ok()) {
+    Die("the gate cannot report to the monitor");
+  }
+}
+
+void Audit(wire::AuditEvent event) {
+  for (std::string* text : {event.mutable_program(), event.mutable_host(), event.mutable_rule(),
+                            event.mutable_reason()}) {
+    if (text->size() > kMaxText) text->resize(kMaxText);
+  }
+  wire::GateReport report;
+  report.set_event(event.SerializeAsString());
+  TellMonitor(report);
+}
+
+std::optional<Received<wire::GateCommand>> ReceiveCommand() {
+  Result<Message> message =
+      ReceiveMessage(wire::kGateControlFd, wire::kMaxGateMessage, MSG_DONTWAIT);
+  if (message.Is(EAGAIN)) return std::nullopt;
+  Received<wire::GateCommand> command;
+  if (!message.ok() || !command.message.ParseFromString(message->bytes)) {
+    Die("the gate has lost the monitor");
+  }
+  command.fd = std::move(message->fd);
+  return command;
+}
+
+std::optional<Received<wire::GateRequest>> SentryChannel::Receive() {
+  Result<Message> message =
+      ReceiveMessage(wire::kGateSentryFd, wire::kMaxGateMessage, MSG_DONTWAIT);
+  closed_ |= message.Is(EPIPE);
+  // ECONNRESET: it left replies unread. Its last requests, and the end, are still to come.
+  if (closed_ || message.Is(EAGAIN) || message.Is(ECONNRESET)) return std::nullopt;
+  Received<wire::GateRequest> request;
+  if (!message.ok() || !request.message.ParseFromString(message->bytes)) {
+    Die("the sentry sent the gate a malformed request");
+  }
+  request.fd = std::move(message->fd);
+  return request;
+}
+
+void SentryChannel::Send(const wire::GateReply& reply) {
+  unsent_.push_back(reply.SerializeAsString());
+  if (unsent_.size() == 1) Flush();
+}
+
+void SentryChannel::Flush() {
+  for (; !unsent_.empty(); unsent_.pop_front()) {
+    const Result<> sent = SendMessage(wire::kGateSentryFd, unsent_.front(), -1, MSG_DONTWAIT);
+    if (sent.Is(EAGAIN)) return;
+    if (!sent.ok() && !sent.Is(EPIPE) && !sent.Is(ECONNRESET))
+      Die("the gate cannot answer the sentry");
+  }
+}
+
+}  // namespace picket::gate

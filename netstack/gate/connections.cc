@@ -1,0 +1,295 @@
+#include "netstack/gate/connections.h"
+
+#include <cstring>
+
+#include "base/event_loop.h"
+#include "netstack/gate/inspector.h"
+
+namespace picket::gate {
+namespace {
+
+using wire::AuditEvent;
+
+constexpr absl::Duration kAttachTime = absl::Minutes(1);
+constexpr absl::Duration kIdleFlowTime = absl::Minutes(2);
+constexpr size_t kMaxAskedOfMonitor = 16;
+
+// Any other descriptor could have the gate use it with powers that the sentry lacks.
+void RequireDataSocket(int fd, bool datagrams) {
+  const Result<int> family = SocketOption(fd, SO_DOMAIN);
+  const Result<int> type = SocketOption(fd, SO_TYPE);
+  if (!family.ok() || !type.ok() || *family != AF_UNIX || (*type != SOCK_STREAM) != datagrams) {
+    Die("the sentry sent the gate the wrong kind of descriptor");
+  }
+}
+
+// A datagram socket has no way to try one address after another, but one without a route fails.
+Result<OwnedFd> OpenFlow(const Route& route, AuditEvent& event) {
+  Result<OwnedFd> socket = Errno{EHOSTUNREACH};
+  for (const policy::IpAddress& address : route.addresses) {
+    if (route.by_name) event.set_address(address.ToString());
+    socket = StartConnect({address, route.port}, SOCK_DGRAM);
+    if (socket.ok()) break;
+  }
+  return socket;
+}
+
+}  // namespace
+
+Connections::Connection* Connections::Find(uint64_t id) {
+  const auto found = connections_.find(id);
+  return found == connections_.end() ? nullptr : &found->second;
+}
+
+Connections::Connection* Connections::Add(AuditEvent event) {
+  const bool full = connections_.size() >= limit_;
+  if (event.allowed() && full) {
+    event.set_error(Cat("the sandbox has its limit of ", limit_, " connections open"));
+  }
+  Audit(event);
+  if (!event.allowed() || full) return nullptr;
+  Connection& connection = connections_[++last_id_];
+  connection.id = last_id_;
+  connection.event = std::move(event);
+  return &connection;
+}
+
+void Connections::Open(Opening opening) {
+  if (opening.guest.valid()) {
+    RequireDataSocket(opening.guest.get(), opening.event.protocol() == AuditEvent::UDP);
+  }
+  Connection* connection = Add(opening.event);
+  if (connection == nullptr) {
+    return Reply(opening.request, opening.event.allowed() ? ENOBUFS : EACCES, 0);
+  }
+  connection->request = opening.request;
+  connection->route = std::move(opening.route);
+  connection->guest = std::move(opening.guest);
+  Start(*connection);
+}
+
+void Connections::Start(Connection& connection) {
+  const Route& route = connection.route;
+  if (connection.event.protocol() == AuditEvent::UNIX) {
+    awaiting_monitor_.insert(connection.id);
+    AskForUnixSockets();
+  } else if (connection.event.protocol() == AuditEvent::UDP) {
+    Adopt(connection, OpenFlow(route, connection.event));
+  } else if (route.proxy == nullptr) {
+    Dial(connection, route.addresses);
+  } else if (route.proxy->name.empty()) {
+    Dial(connection, {route.proxy->address});
+  } else {
+    awaiting_proxy_.insert(connection.id);
+    resolver_.Start(route.proxy->name);
+  }
+}
+
+void Connections::Admit(Accepted accepted, uint32_t guest_port) {
+  AuditEvent event;
+  event.set_type(AuditEvent::CONNECT);
+  event.set_inbound(true);
+  event.set_host(accepted.peer.address.ToString());
+  event.set_port(guest_port);
+  event.set_allowed(true);
+  event.set_rule(Cat("publish ", guest_port));
+  event.set_reason("the port is published");
+  Connection* connection = Add(std::move(event));
+  if (connection == nullptr) return ResetOnClose(accepted.socket.get());
+
+  wire::GateReply reply;
+  wire::GateReply::Incoming& incoming = *reply.mutable_incoming();
+  incoming.set_connection(connection->id);
+  incoming.set_guest_port(guest_port);
+  incoming.mutable_peer()->set_address(accepted.peer.address.ToBytes());
+  incoming.mutable_peer()->set_port(accepted.peer.port);
+  sentry_.Send(reply);
+  Adopt(*connection, std::move(accepted.socket));
+}
+
+void Connections::OnAnswer(const Answer& answer) {
+  for (const uint64_t id : std::set(awaiting_proxy_)) {
+    Connection& connection = connections_.at(id);
+    if (connection.route.proxy->name != answer.name) continue;
+    awaiting_proxy_.erase(id);
+    if (answer.addresses.empty()) {
+      connection.event.set_error(Cat("cannot resolve the proxy ", answer.name));
+    }
+    Dial(connection, answer.addresses);
+  }
+}
+
+void Connections::Dial(Connection& connection, std::vector<policy::IpAddress> addresses) {
+  const Route& route = connection.route;
+  const Proxy* proxy = route.proxy;
+  connection.dialer.emplace(poller_, Token{Source::kHost, connection.id}, std::move(addresses),
+                            proxy != nullptr ? proxy->port : route.port,
+                            proxy != nullptr ? ConnectRequest(*proxy, route.host, route.port) : "");
+  Step(connection);
+}
+
+void Connections::AskForUnixSockets() {
+  for (; asked_of_monitor_ < kMaxAskedOfMonitor && !awaiting_monitor_.empty();
+       ++asked_of_monitor_) {
+    const uint64_t id = awaiting_monitor_.extract(awaiting_monitor_.begin()).value();
+    wire::GateReport report;
+    report.mutable_dial_unix()->set_id(id);
+    report.mutable_dial_unix()->set_path(connections_.at(id).event.host());
+    TellMonitor(report);
+  }
+}
+
+void Connections::OnDialled(const wire::GateCommand::Dialled& dialled, OwnedFd socket) {
+  --asked_of_monitor_;
+  AskForUnixSockets();
+  Connection* connection = Find(dialled.id());
+  if (connection == nullptr) return;
+  if (dialled.error() != 0) return End(*connection, dialled.error());
+  Adopt(*connection, std::move(socket));
+}
+
+void Connections::Adopt(Connection& connection, Result<OwnedFd> socket) {
+  if (!socket.ok()) return Connected(connection, socket.error());
+  Connected(connection,
+            PolledSocket::Add(poller_, std::move(*socket), {Source::kHost, connection.id}));
+}
+
+void Connections::Connected(Connection& connection, Result<PolledSocket> host) {
+  if (!host.ok()) return End(connection, static_cast<int>(host.error()));
+  connection.host = std::move(*host);
+  connection.deadline = MonotonicNow() + kAttachTime;
+  if (const auto request = std::exchange(connection.request, std::nullopt)) {
+    Reply(*request, 0, connection.id);
+  }
+  Join(connection);
+}
+
+void Connections::Attach(uint64_t id, OwnedFd guest) {
+  Connection* connection = Find(id);
+  if (connection == nullptr || connection->relay || connection->guest.valid()) return;
+  if (!guest.valid()) return End(*connection, ECONNREFUSED);
+  RequireDataSocket(guest.get(), connection->event.protocol() == AuditEvent::UDP);
+  connection->guest = std::move(guest);
+  Join(*connection);
+}
+
+void Connections::Join(Connection& connection) {
+  if (!connection.guest.valid() || !connection.host.valid()) return;
+  Result<PolledSocket> guest =
+      PolledSocket::Add(poller_, std::move(connection.guest), {Source::kGuest, connection.id});
+  if (!guest.ok()) return End(connection, static_cast<int>(guest.error()));
+  const Route& route = connection.route;
+  if (connection.event.protocol() == AuditEvent::UDP) {
+    connection.relay =
+        RelayDatagrams(std::move(*guest), std::move(connection.host), route.by_name, buffers_);
+  } else {
+    auto inspector =
+        route.by_name ? std::make_unique<Inspector>(NamedPort{route.host, route.port}) : nullptr;
+    connection.relay =
+        RelayStream(std::move(*guest), std::move(connection.host), std::move(inspector), buffers_);
+    connection.deadline = absl::InfiniteFuture();
+  }
+  busy_.insert(connection.id);
+}
+
+void Connections::OnEvent(Token token, uint32_t events) {
+  Connection* connection = Find(token.id);
+  if (connection == nullptr) return;
+  if (connection->relay) connection->relay->NoteEvent(token.source, events);
+  busy_.insert(token.id);
+}
+
+void Connections::Continue() {
+  for (const uint64_t id : std::exchange(busy_, {})) {
+    if (Connection* connection = Find(id)) Step(*connection);
+  }
+}
+
+void Connections::Step(Connection& connection) {
+  if (connection.dialer) {
+    Dialer& dialer = *connection.dialer;
+    Result<PolledSocket> host = dialer.Step(MonotonicNow());
+    if (host.Is(EINPROGRESS)) return;
+    if (dialer.address() != connection.route.host) connection.event.set_address(dialer.address());
+    if (!dialer.complaint().empty()) connection.event.set_error(dialer.complaint());
+    connection.dialer.reset();
+    return Connected(connection, std::move(host));
+  }
+  if (!connection.relay) return;
+  if (connection.event.protocol() == AuditEvent::UDP) {
+    connection.deadline = MonotonicNow() + kIdleFlowTime;
+  }
+  const Relay::Progress progress = connection.relay->Step();
+  if (progress == Relay::Progress::kMoreToDo) busy_.insert(connection.id);
+  if (progress == Relay::Progress::kEnded) End(connection);
+}
+
+void Connections::Tick() {
+  const absl::Time now = MonotonicNow();
+  for (auto next = connections_.begin(); next != connections_.end();) {
+    Connection& connection = (next++)->second;
+    if (connection.dialer) busy_.insert(connection.id);
+    if (now >= connection.deadline) End(connection, connection.relay ? 0 : ETIMEDOUT);
+  }
+}
+
+void Connections::Close(uint64_t id) {
+  Connection* connection = Find(id);
+  // Datagrams that were sent just before it are still to go out.
+  if (connection != nullptr && connection->relay) Step(*connection);
+  connection = Find(id);
+  if (connection != nullptr) End(*connection);
+}
+
+void Connections::EndAllButStreams() {
+  for (auto next = connections_.begin(); next != connections_.end();) {
+    const Connection& connection = (next++)->second;
+    if (!connection.relay || connection.event.protocol() == AuditEvent::UDP) Close(connection.id);
+  }
+}
+
+void Connections::EndAll() {
+  while (!connections_.empty()) End(connections_.begin()->second);
+}
+
+void Connections::End(Connection& connection, int error) {
+  AuditEvent& event = connection.event;
+  event.set_closed(true);
+  if (connection.relay) {
+    const Traffic& traffic = connection.relay->traffic();
+    event.set_bytes_sent(traffic.sent);
+    event.set_bytes_received(traffic.received);
+    if (!traffic.refusal.empty()) {
+      event.set_allowed(false);
+      event.set_rule(std::string(kSameNameRule));
+      event.set_reason(traffic.refusal);
+    } else if (traffic.reset) {
+      error = ECONNRESET;
+    }
+  }
+  if (error != 0 && event.error().empty()) event.set_error(strerror(error));
+  Audit(event);
+
+  const uint64_t id = connection.id;
+  if (connection.request) {
+    Reply(*connection.request, error != 0 ? error : ECONNABORTED, 0);
+  } else if (event.protocol() == AuditEvent::UDP) {
+    wire::GateReply reply;
+    reply.set_flow_ended(id);
+    sentry_.Send(reply);
+  }
+  if (connection.host.valid()) ResetOnClose(connection.host.get());
+  awaiting_proxy_.erase(id);
+  awaiting_monitor_.erase(id);
+  connections_.erase(id);
+}
+
+void Connections::Reply(uint64_t request, int error, uint64_t id) {
+  wire::GateReply reply;
+  reply.set_id(request);
+  reply.mutable_connected()->set_error(error);
+  reply.mutable_connected()->set_connection(id);
+  sentry_.Send(reply);
+}
+
+}  // namespace picket::gate

@@ -1,0 +1,98 @@
+// The life of every connection that has been allowed: it gets a host socket and a guest socket, in
+// either order, is relayed, and ends. Nothing is judged here but the bytes, by an Inspector.
+//
+// Invariants:
+//  - A connection is audited before anything is dialled for it, and once more when it ends.
+//  - A request to connect is answered exactly once.
+//  - A connection holds at most two descriptors, and their number is limited.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+
+#include "netstack/gate/channels.h"
+#include "netstack/gate/dialer.h"
+#include "netstack/gate/relay.h"
+#include "netstack/gate/router.h"
+
+namespace picket::gate {
+
+// A request to connect, once it has been judged.
+struct Opening {
+  uint64_t request = 0;
+  wire::AuditEvent event;
+  Route route;    // Not for a Unix socket.
+  OwnedFd guest;  // If it came with the request.
+};
+
+class Connections {
+ public:
+  Connections(Poller& poller, Resolver& resolver, SentryChannel& sentry, size_t limit)
+      : poller_(poller), resolver_(resolver), sentry_(sentry), limit_(limit) {}
+
+  // Audits and answers the request, whether or not it was allowed.
+  void Open(Opening opening);
+  void Admit(Accepted accepted, uint32_t guest_port);
+  void Attach(uint64_t id, OwnedFd guest);
+  void Close(uint64_t id);
+
+  void OnEvent(Token token, uint32_t events);
+  void OnAnswer(const Answer& answer);
+  void OnDialled(const wire::GateCommand::Dialled& dialled, OwnedFd socket);
+  // Gives another turn to those that had more to do.
+  void Continue();
+  // Call it now and then, for deadlines.
+  void Tick();
+
+  // Ends those that can no longer have anything of the guest's to pass on.
+  void EndAllButStreams();
+  void EndAll();
+
+  bool empty() const { return connections_.empty(); }
+  bool busy() const { return !busy_.empty(); }
+
+ private:
+  struct Connection {
+    uint64_t id = 0;
+    std::optional<uint64_t> request;  // Until it is answered.
+    wire::AuditEvent event;
+    Route route;
+    std::optional<Dialer> dialer;
+    OwnedFd guest;  // These two, until the relay has them.
+    PolledSocket host;
+    std::unique_ptr<Relay> relay;
+    absl::Time deadline = absl::InfiniteFuture();
+  };
+
+  Connection* Find(uint64_t id);
+  // Audits it. Null if it was refused or there is no room.
+  Connection* Add(wire::AuditEvent event);
+
+  // Each of these may end the connection, so the caller must not touch it afterwards.
+  void Start(Connection& connection);
+  void Dial(Connection& connection, std::vector<policy::IpAddress> addresses);
+  void Adopt(Connection& connection, Result<OwnedFd> socket);
+  void Connected(Connection& connection, Result<PolledSocket> host);
+  void Join(Connection& connection);
+  void Step(Connection& connection);
+  void End(Connection& connection, int error = 0);
+
+  void AskForUnixSockets();
+  void Reply(uint64_t request, int error, uint64_t id);
+
+  Poller& poller_;
+  Resolver& resolver_;
+  SentryChannel& sentry_;
+  size_t limit_;
+  RelayBuffers buffers_;
+  uint64_t last_id_ = 0;
+  std::map<uint64_t, Connection> connections_;
+  std::set<uint64_t> busy_;
+  std::set<uint64_t> awaiting_proxy_;    // Its name is being resolved.
+  std::set<uint64_t> awaiting_monitor_;  // It has not been asked yet.
+  size_t asked_of_monitor_ = 0;
+};
+
+}  // namespace picket::gate

@@ -1,0 +1,198 @@
+#include "netstack/gate/gate.h"
+
+#include "base/event_loop.h"
+#include "wire/gate_launch.h"
+
+namespace picket::gate {
+namespace {
+
+using wire::AuditEvent;
+using wire::GateRequest;
+
+constexpr size_t kMaxLookups = 1024;
+constexpr int kRequestsPerTurn = 64;
+constexpr int kTickMilliseconds = 250;
+constexpr absl::Duration kDrainTime = absl::Seconds(2);
+// Kept for as long as a connection lasts.
+constexpr size_t kMaxProgram = 1024;
+
+AuditEvent EventFor(const GateRequest& request, AuditEvent::Type type) {
+  AuditEvent event;
+  event.set_type(type);
+  event.set_program(request.program().substr(0, kMaxProgram));
+  event.set_pid(request.pid());
+  return event;
+}
+
+void SetDecision(const policy::Decision& decision, AuditEvent& event) {
+  event.set_allowed(decision.allowed);
+  event.set_rule(decision.rule);
+  event.set_reason(decision.reason);
+}
+
+Endpoint ReadEndpoint(const wire::GateEndpoint& endpoint) {
+  const auto address = policy::IpAddress::FromBytes(endpoint.address());
+  if (!address || endpoint.port() > UINT16_MAX) Die("the sentry sent the gate a malformed address");
+  return {*address, static_cast<uint16_t>(endpoint.port())};
+}
+
+int ListenerFd(size_t index) { return wire::kGateFirstListenerFd + static_cast<int>(index); }
+
+}  // namespace
+
+Gate::Gate(Poller& poller, Resolver& resolver, Router router, std::vector<uint32_t> published_ports,
+           size_t max_connections)
+    : poller_(poller),
+      resolver_(resolver),
+      router_(std::move(router)),
+      published_ports_(std::move(published_ports)),
+      connections_(poller, resolver, sentry_, max_connections) {}
+
+Result<> Gate::Run() {
+  TRY(poller_.Set(wire::kGateControlFd, {Source::kMonitor}, EPOLLIN));
+  while (!sentry_.closed()) {
+    TRY(WatchForWork());
+    TRY(Turn());
+  }
+
+  poller_.Remove(wire::kGateSentryFd);
+  for (size_t i = 0; i < published_ports_.size(); ++i) poller_.Remove(ListenerFd(i));
+  while (!lookups_.empty()) OnAnswer({.name = lookups_.begin()->first, .failed = true});
+  connections_.EndAllButStreams();
+  const absl::Time deadline = MonotonicNow() + kDrainTime;
+  while (!connections_.empty() && MonotonicNow() < deadline) TRY(Turn());
+  connections_.EndAll();
+  return Ok{};
+}
+
+Result<> Gate::WatchForWork() {
+  const uint32_t input = sentry_.congested() ? 0U : EPOLLIN;
+  const uint32_t events = input | (sentry_.has_unsent() ? EPOLLOUT : 0U);
+  if (std::exchange(sentry_events_, events) == events) return Ok{};
+  for (size_t i = 0; i < published_ports_.size(); ++i) {
+    TRY(poller_.Set(ListenerFd(i), {Source::kListener, i}, input));
+  }
+  return poller_.Set(wire::kGateSentryFd, {Source::kSentry}, events);
+}
+
+Result<> Gate::Turn() {
+  const bool idle = connections_.empty() && lookups_.empty();
+  const int patience = idle ? -1 : kTickMilliseconds;
+  for (const epoll_event& event : TRY(poller_.Wait(connections_.busy() ? 0 : patience))) {
+    Dispatch(Token::Of(event), event.events);
+  }
+  if (const absl::Time now = MonotonicNow(); now >= next_tick_) {
+    next_tick_ = now + absl::Milliseconds(kTickMilliseconds);
+    resolver_.Tick();
+    connections_.Tick();
+  }
+  for (const Answer& answer : resolver_.TakeAnswers()) OnAnswer(answer);
+  connections_.Continue();
+  return Ok{};
+}
+
+void Gate::Dispatch(Token token, uint32_t events) {
+  switch (token.source) {
+    case Source::kMonitor:
+      while (auto command = ReceiveCommand()) {
+        connections_.OnDialled(command->message.dialled(), std::move(command->fd));
+      }
+      return;
+    case Source::kSentry:
+      return ServeSentry();
+    case Source::kListener:
+      if (Result<Accepted> accepted = Accept(ListenerFd(token.id)); accepted.ok()) {
+        connections_.Admit(std::move(*accepted), published_ports_[token.id]);
+      }
+      return;
+    case Source::kResolver:
+      return resolver_.OnEvent(token, events);
+    case Source::kGuest:
+    case Source::kHost:
+      return connections_.OnEvent(token, events);
+  }
+}
+
+void Gate::ServeSentry() {
+  sentry_.Flush();
+  for (int i = 0; i < kRequestsPerTurn && !sentry_.congested(); ++i) {
+    auto request = sentry_.Receive();
+    if (!request) return;
+    Serve(request->message, std::move(request->fd));
+  }
+}
+
+void Gate::Serve(const GateRequest& request, OwnedFd fd) {
+  switch (request.kind_case()) {
+    case GateRequest::kResolve:
+      return Resolve(request);
+    case GateRequest::kConnectTcp:
+    case GateRequest::kConnectUdp:
+    case GateRequest::kConnectUnix:
+      return Connect(request, std::move(fd));
+    case GateRequest::kAttach:
+      return connections_.Attach(request.attach().connection(), std::move(fd));
+    case GateRequest::kClose:
+      return connections_.Close(request.close());
+    case GateRequest::KIND_NOT_SET:
+      Die("the sentry sent the gate a malformed request");
+  }
+}
+
+void Gate::Connect(const GateRequest& request, OwnedFd guest) {
+  AuditEvent event = EventFor(request, AuditEvent::CONNECT);
+  Route route;
+  if (request.has_connect_unix()) {
+    event.set_protocol(AuditEvent::UNIX);
+    route = {router_.JudgeUnixSocket(request.connect_unix()), request.connect_unix()};
+  } else if (request.has_connect_udp()) {
+    event.set_protocol(AuditEvent::UDP);
+    route = router_.RouteUdp(ReadEndpoint(request.connect_udp()));
+  } else {
+    route = router_.RouteTcp(ReadEndpoint(request.connect_tcp()));
+  }
+  event.set_host(route.host);
+  event.set_port(route.port);
+  event.set_address(route.refused_address);
+  SetDecision(route.decision, event);
+  connections_.Open({request.id(), std::move(event), std::move(route), std::move(guest)});
+}
+
+void Gate::Resolve(const GateRequest& request) {
+  Lookup lookup{request.id(), EventFor(request, AuditEvent::DNS)};
+  const std::string name = policy::NormalName(request.resolve()).value_or(request.resolve());
+  lookup.event.set_host(name);
+  if (const std::optional<Resolution> resolution = router_.ResolveLocally(request.resolve())) {
+    return Finish(std::move(lookup), *resolution);
+  }
+  if (lookups_.size() >= kMaxLookups) {
+    return Finish(std::move(lookup), {.decision = router_.JudgeLookup(name),
+                                      .error = "too many look-ups are under way"});
+  }
+  lookups_.emplace(name, std::move(lookup));
+  resolver_.Start(name);
+}
+
+void Gate::OnAnswer(const Answer& answer) {
+  // The proxy's name is resolved too, and must not get stand-ins by that.
+  if (lookups_.contains(answer.name)) {
+    const Resolution resolution = router_.Admit(answer);
+    while (auto waiting = lookups_.extract(answer.name)) {
+      Finish(std::move(waiting.mapped()), resolution);
+    }
+  }
+  connections_.OnAnswer(answer);
+}
+
+void Gate::Finish(Lookup lookup, const Resolution& resolution) {
+  SetDecision(resolution.decision, lookup.event);
+  lookup.event.set_address(resolution.refused_address);
+  lookup.event.set_error(resolution.error);
+  Audit(std::move(lookup.event));
+  wire::GateReply reply;
+  reply.set_id(lookup.request);
+  *reply.mutable_resolved() = resolution.reply;
+  sentry_.Send(reply);
+}
+
+}  // namespace picket::gate

@@ -1,0 +1,47 @@
+// The gate's loop: it takes the sentry's requests, has the Router judge them, and hands on those
+// that are allowed. One thread, which waits only in the Poller and for the monitor.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "netstack/gate/connections.h"
+
+namespace picket::gate {
+
+class Gate {
+ public:
+  Gate(Poller& poller, Resolver& resolver, Router router, std::vector<uint32_t> published_ports,
+       size_t max_connections);
+
+  // Returns once the sentry has gone and all has been reported.
+  Result<> Run();
+
+ private:
+  struct Lookup {
+    uint64_t request = 0;
+    wire::AuditEvent event;
+  };
+
+  Result<> Turn();
+  Result<> WatchForWork();
+  void Dispatch(Token token, uint32_t events);
+  void ServeSentry();
+  void Serve(const wire::GateRequest& request, OwnedFd fd);
+  void Connect(const wire::GateRequest& request, OwnedFd guest);
+  void Resolve(const wire::GateRequest& request);
+  void OnAnswer(const Answer& answer);
+  void Finish(Lookup lookup, const Resolution& resolution);
+
+  Poller& poller_;
+  Resolver& resolver_;
+  Router router_;
+  std::vector<uint32_t> published_ports_;
+  SentryChannel sentry_;
+  Connections connections_;
+  std::multimap<std::string, Lookup> lookups_;  // Those that wait for the resolver, by name.
+  uint32_t sentry_events_ = 0;                  // What the Poller watches for.
+  absl::Time next_tick_ = absl::InfinitePast();
+};
+
+}  // namespace picket::gate

@@ -1,0 +1,82 @@
+// picket-gate. The monitor starts it as wire/gate_launch.h says.
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/status.h"
+#include "netstack/gate/confinement.h"
+#include "netstack/gate/gate.h"
+#include "wire/gate_launch.h"
+#include "wire/policy.pb.h"
+
+namespace picket::gate {
+namespace {
+
+constexpr std::string_view kCannotStart = "cannot set up the gate";
+constexpr size_t kMaxSpec = size_t{64} << 20;
+constexpr size_t kMaxConnections = 16384;
+// For the gate's own sockets, the resolver's, and those on their way from the sentry and the
+// monitor.
+constexpr size_t kSpareDescriptors = 64;
+
+absl::StatusOr<wire::GateSpec> ReadSpec() {
+  const OwnedFd file(wire::kGateSpecFd);
+  wire::GateSpec spec;
+  if (!spec.ParseFromString(TRY_STATUS(Explain(ReadAll(file.get(), kMaxSpec), "no gate spec")))) {
+    return absl::InvalidArgumentError("malformed gate spec");
+  }
+  return spec;
+}
+
+absl::StatusOr<Router> MakeRouter(const wire::GateSpec& spec) {
+  wire::NetworkPolicy rules;
+  if (!rules.ParseFromString(spec.policy())) return absl::InvalidArgumentError("malformed policy");
+  policy::NetworkPolicy policy = TRY_STATUS(policy::NetworkPolicy::Create(rules));
+  return Router(std::move(policy), TRY_STATUS(Proxies::Create(spec)));
+}
+
+// Returns how many connections there are descriptors for.
+Result<size_t> PrepareDescriptors(int listeners) {
+  for (int i = 0; i < listeners; ++i) {
+    TRY(Succeeded(fcntl(wire::kGateFirstListenerFd + i, F_SETFL, O_NONBLOCK)));
+  }
+  TRY(Succeeded(fcntl(wire::kGateControlFd, F_SETFL, 0)));
+  rlimit files{};
+  TRY(Succeeded(getrlimit(RLIMIT_NOFILE, &files)));
+  files.rlim_cur = files.rlim_max;
+  TRY(Succeeded(setrlimit(RLIMIT_NOFILE, &files)));
+  const size_t reserved = kSpareDescriptors + listeners;
+  if (files.rlim_cur <= reserved) return Errno{EMFILE};
+  return std::min<size_t>((files.rlim_cur - reserved) / 2, kMaxConnections);
+}
+
+absl::Status Run() {
+  signal(SIGPIPE, SIG_IGN);
+  const wire::GateSpec spec = TRY_STATUS(ReadSpec());
+  const size_t max_connections =
+      TRY_STATUS(Explain(PrepareDescriptors(spec.published_ports_size()), kCannotStart));
+  Poller poller(TRY_STATUS(Explain(Own(epoll_create1(EPOLL_CLOEXEC)), kCannotStart)));
+  const std::unique_ptr<Resolver> resolver = TRY_STATUS(Resolver::Create(spec, poller));
+  Router router = TRY_STATUS(MakeRouter(spec));
+  Gate gate(poller, *resolver, std::move(router),
+            {spec.published_ports().begin(), spec.published_ports().end()}, max_connections);
+  TRY_STATUS(ConfineGate(spec));
+
+  wire::GateReport ready;
+  ready.set_ready(true);
+  TellMonitor(ready);
+  return Explain(gate.Run(), "the gate cannot go on").status();
+}
+
+}  // namespace
+}  // namespace picket::gate
+
+int main() {
+  if (getpid() != 1) picket::gate::Die("picket-gate is started by picket, not by hand");
+  const absl::Status status = picket::gate::Run();
+  if (!status.ok()) picket::gate::Die(std::string(status.message()));
+}
