@@ -55,6 +55,7 @@ endfunction()
 
 picket_tests(unit_tests unit/*.cc)
 target_link_libraries(unit_tests PRIVATE ${libraries})
+add_dependencies(unit_tests picket-gate)
 
 picket_tests(e2e_tests e2e/*.cc *_test.cc)
 if(programs)

@@ -49,7 +49,7 @@ platform::Filter GateFilter() {
   platform::AllowList allow;
   platform::AllowRuntime(allow);
   AllowSockets(allow);
-  allow.Any({SYS_epoll_ctl, SYS_epoll_wait, SYS_close, SYS_write});
+  allow.Any({SYS_epoll_ctl, SYS_epoll_wait, SYS_poll, SYS_close, SYS_write});
   // c-ares.
   allow.Any({SYS_writev});
   allow.OneOf(SYS_fcntl, 1, {F_GETFL, F_SETFL, F_SETFD});

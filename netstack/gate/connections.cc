@@ -12,6 +12,7 @@ using wire::AuditEvent;
 
 constexpr absl::Duration kAttachTime = absl::Minutes(1);
 constexpr absl::Duration kIdleFlowTime = absl::Minutes(2);
+constexpr int kLastSteps = 32;  // Enough to empty a socket's buffer.
 constexpr size_t kMaxAskedOfMonitor = 16;
 
 // Any other descriptor could have the gate use it with powers that the sentry lacks.
@@ -236,8 +237,10 @@ void Connections::Tick() {
 void Connections::Close(uint64_t id) {
   Connection* connection = Find(id);
   // Datagrams that were sent just before it are still to go out.
-  if (connection != nullptr && connection->relay) Step(*connection);
-  connection = Find(id);
+  for (int i = 0; i < kLastSteps && connection != nullptr && connection->relay; ++i) {
+    Step(*connection);
+    connection = Find(id);
+  }
   if (connection != nullptr) End(*connection);
 }
 

@@ -189,14 +189,11 @@ class DatagramRelay : public Relay {
   DatagramRelay(PolledSocket guest, PolledSocket host, bool by_name, RelayBuffers& buffers)
       : guest_(std::move(guest)), host_(std::move(host)), by_name_(by_name), buffers_(buffers) {}
 
-  void NoteEvent(Source side, uint32_t events) override {
-    guest_gone_ |= side == Source::kGuest && (events & (EPOLLHUP | EPOLLRDHUP)) != 0;
-  }
-
   Progress Step() override {
     for (int i = 0; i < kReadsPerStep; ++i) {
       const Result<std::string_view> out = Receive(guest_.get(), buffers_.incoming);
-      if (guest_gone_ && (!out.ok() || out->empty())) return Progress::kEnded;
+      // The end reads as an empty datagram does.
+      if (out.ok() && out->empty() && HasHungUp(guest_.get())) return Progress::kEnded;
       if (out.ok() && by_name_ && OpensSecureSession(*out)) {
         traffic_.refusal = kSecureSessionReason;
         return Progress::kEnded;
@@ -204,7 +201,8 @@ class DatagramRelay : public Relay {
       if (out.ok()) Forward(*out, host_, traffic_.sent);
       const Result<std::string_view> in = Receive(host_.get(), buffers_.incoming);
       if (in.ok()) Forward(*in, guest_, traffic_.received);
-      if (!out.ok() && in.Is(EAGAIN)) return Progress::kWaiting;
+      // ECONNRESET comes once, ahead of what the sentry sent before it closed.
+      if (!out.ok() && !out.Is(ECONNRESET) && in.Is(EAGAIN)) return Progress::kWaiting;
     }
     return Progress::kMoreToDo;
   }
@@ -218,7 +216,6 @@ class DatagramRelay : public Relay {
   PolledSocket host_;
   bool by_name_;
   RelayBuffers& buffers_;
-  bool guest_gone_ = false;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 
 #include <cstring>
 
@@ -80,6 +81,11 @@ Result<int> SocketOption(int socket, int option) {
   socklen_t size = sizeof value;
   TRY(Succeeded(getsockopt(socket, SOL_SOCKET, option, &value, &size)));
   return value;
+}
+
+bool HasHungUp(int socket) {
+  pollfd state{.fd = socket, .events = POLLRDHUP};
+  return poll(&state, 1, 0) > 0;
 }
 
 void ResetOnClose(int socket) {

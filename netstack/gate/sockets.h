@@ -35,6 +35,8 @@ Result<size_t> Send(int socket, std::string_view bytes);
 Result<std::string_view> Receive(int socket, std::span<char> buffer, int flags = 0);
 
 Result<int> SocketOption(int socket, int option);
+// Whether the peer will send no more.
+bool HasHungUp(int socket);
 // Makes the close of a TCP socket a reset.
 void ResetOnClose(int socket);
 

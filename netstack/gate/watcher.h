@@ -21,7 +21,7 @@ class Watcher {
   virtual ~Watcher() = default;
 
   // Appends to `cleared` the bytes that may go out, and holds back a bounded number that it cannot
-  // judge yet. After an error, whose message is the reason, nothing more may go out.
+  // judge yet. After an error, whose message is the reason, neither those nor any more may go out.
   virtual absl::Status FromGuest(std::string_view bytes, std::string& cleared) = 0;
   virtual void FromServer(std::string_view bytes) = 0;
   // It holds nothing back, and there is nothing more to see.
