@@ -124,7 +124,7 @@ absl::StatusOr<NetworkPolicy> NetworkPolicy::Create(const wire::NetworkPolicy& r
     if (!name) return BadTarget(host.name(), "is not a host name");
     const std::optional<IpAddress> address = IpAddress::Parse(host.address());
     if (!address) return BadTarget(host.address(), "is not an IP address");
-    policy.hosts_[*name].push_back(*address);
+    policy.hosts_[*name].push_back({*address, host.port()});
   }
   policy.unix_sockets_.assign(rules.unix_sockets().begin(), rules.unix_sockets().end());
   return policy;
@@ -149,7 +149,7 @@ Decision NetworkPolicy::JudgeResolved(std::string_view name, const IpAddress& ad
   if (const Rule* rule = FindDenied(address, port)) return rule->Denies();
   const AddressSpace space = Classify(address).space;
   const bool is_private = space == AddressSpace::kLoopback || space == AddressSpace::kPrivate;
-  if (space == AddressSpace::kPublic || std::ranges::count(FixedAddresses(name), address) > 0 ||
+  if (space == AddressSpace::kPublic || IsFixed(name, address, port) ||
       FindAllowed(address, port) != nullptr || (is_private && MayBePrivate(name, port))) {
     return by_name;
   }
@@ -172,7 +172,21 @@ Decision NetworkPolicy::JudgeUnixSocket(std::string_view path) const {
 
 std::vector<IpAddress> NetworkPolicy::FixedAddresses(std::string_view name) const {
   const auto entry = hosts_.find(NormalName(name).value_or(""));
-  return entry == hosts_.end() ? std::vector<IpAddress>() : entry->second;
+  if (entry == hosts_.end()) return {};
+  std::vector<IpAddress> addresses;
+  for (const FixedAnswer& answer : entry->second) {
+    if (std::ranges::count(addresses, answer.address) == 0) addresses.push_back(answer.address);
+  }
+  return addresses;
+}
+
+bool NetworkPolicy::IsFixed(std::string_view name, const IpAddress& address, uint16_t port) const {
+  const auto entry = hosts_.find(NormalName(name).value_or(""));
+  return entry != hosts_.end() &&
+         std::ranges::any_of(entry->second, [&](const FixedAnswer& answer) {
+           return answer.address == address &&
+                  (answer.port == kAnyPort || port == kAnyPort || answer.port == port);
+         });
 }
 
 Decision NetworkPolicy::Default() const {
@@ -210,6 +224,13 @@ bool NetworkPolicy::MayBePrivate(std::string_view name, uint16_t port) const {
   return std::ranges::any_of(allow_, [&](const Rule& rule) {
     return rule.may_be_private && rule.target.name == normal && Opens(rule.target, port);
   });
+}
+
+void GiveHostLoopback(wire::NetworkPolicy& rules, std::string_view address, uint16_t port) {
+  wire::NetworkPolicy::Host& entry = *rules.add_hosts();
+  entry.set_name(std::string(kHostName));
+  entry.set_address(std::string(address));
+  entry.set_port(port);
 }
 
 bool AllowsAnything(const wire::NetworkPolicy& rules) {

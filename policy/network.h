@@ -38,6 +38,9 @@ inline constexpr std::string_view kDefaultDenyRule = "default deny";
 inline constexpr std::string_view kSpecialAddressRule = "special address";
 inline constexpr std::string_view kMalformedNameRule = "malformed name";
 
+// The guest's name for the host's loopback, since "localhost" is its own.
+inline constexpr std::string_view kHostName = "host.picket.internal";
+
 // What a rule is about.
 struct Target {
   // NAME, *.NAME, ADDRESS or CIDR, with an optional :PORT (IPv6 then in brackets), or a URL without
@@ -82,7 +85,13 @@ class NetworkPolicy {
     bool may_be_private = false;
   };
 
+  struct FixedAnswer {
+    IpAddress address;
+    uint32_t port = kAnyPort;
+  };
+
   Decision Default() const;
+  bool IsFixed(std::string_view name, const IpAddress& address, uint16_t port) const;
   const Rule* FindDenied(const IpAddress& address, uint16_t port) const;
   const Rule* FindAllowed(const IpAddress& address, uint16_t port) const;
   bool MayBePrivate(std::string_view name, uint16_t port) const;
@@ -90,12 +99,15 @@ class NetworkPolicy {
   bool default_allow_ = false;
   std::vector<Rule> allow_;
   std::vector<Rule> deny_;
-  std::map<std::string, std::vector<IpAddress>> hosts_;
+  std::map<std::string, std::vector<FixedAnswer>> hosts_;
   std::vector<std::string> unix_sockets_;
 };
 
 // False if the policy can only refuse, so that no gate is needed to enforce it.
 bool AllowsAnything(const wire::NetworkPolicy& rules);
+
+// Makes kHostName stand for `address` on this one port, whatever else the rules allow.
+void GiveHostLoopback(wire::NetworkPolicy& rules, std::string_view address, uint16_t port);
 
 // 1 to 65535.
 absl::StatusOr<uint16_t> ParsePort(std::string_view text);

@@ -220,6 +220,23 @@ YAML::Node LoadOnlyDocument(const std::string& text) {
   return YAML::Load(text);
 }
 
+// Names the usual causes, which yaml-cpp's own messages do not.
+std::string SyntaxError(const YAML::Exception& error, const std::string& text) {
+  if (error.msg.starts_with(YAML::ErrorMsg::UNKNOWN_ANCHOR)) {
+    return "a value that starts with * needs quotes, as in \"*.example.com\"";
+  }
+  constexpr std::pair<std::string_view, std::string_view> kCauses[] = {
+      {"```", "the ``` lines of Markdown must go"},
+      {"\u00a0", "the file has a no-break space"},
+      {"\u201c", "the file has typographic quotes"},
+      {"// ", "comments start with #"},
+      {"\n\t", "YAML is indented with spaces, not tabs"}};
+  const auto* cause = std::ranges::find_if(
+      kCauses, [&](const auto& entry) { return text.find(entry.first) != std::string::npos; });
+  return Cat("not valid YAML or JSON: ", error.msg,
+             cause == std::end(kCauses) ? "" : Cat(" (", cause->second, ")"));
+}
+
 }  // namespace
 
 absl::StatusOr<Policy> ReadPolicy(std::string text, std::string_view file_name) {
@@ -227,16 +244,19 @@ absl::StatusOr<Policy> ReadPolicy(std::string text, std::string_view file_name) 
   if (text.find('\0') == std::string::npos) {
     absl::StrReplaceAll({{"\r\n", "\n"}, {"\r", "\n"}}, &text);
   }
+  // More likely a failed save than a wish, and its deny rules would be missed.
+  if (absl::StripAsciiWhitespace(text).empty()) {
+    return absl::InvalidArgumentError(
+        Cat(file_name, ":1: the file is empty; for no rules, write {}"));
+  }
   Policy policy;
   int values_read = 0;
   try {
     TRY_STATUS(ReadSections({LoadOnlyDocument(text), file_name, 0, "", values_read}, policy));
   } catch (const YAML::Exception& error) {
-    const bool alias = error.msg.starts_with(YAML::ErrorMsg::UNKNOWN_ANCHOR);
+    const int line = std::max(error.mark.line, 0);
     return absl::InvalidArgumentError(
-        Cat(file_name, ":", std::max(error.mark.line, 0) + 1, ": ",
-            alias ? "a value that starts with * needs quotes, as in \"*.example.com\""
-                  : Cat("not valid YAML or JSON: ", error.msg)));
+        Cat(file_name, ":", line + 1, ": ", SyntaxError(error, text)));
   }
   return policy;
 }

@@ -79,6 +79,7 @@ std::optional<std::string> Remedy(const AuditEvent& event) {
   }
   const std::optional<std::string> name = policy::NormalName(host);
   if (special || !name) return std::nullopt;
+  if (name == policy::kHostName && event.port() == policy::kAnyPort) return *name + ":PORT";
   return policy::JoinHostPort(*name, event.port());
 }
 
@@ -89,7 +90,7 @@ absl::Status AuditLog::Record(Reporter reporter, const AuditEvent& event) {
     return absl::InvalidArgumentError(
         Cat("the ", reporter == Reporter::kGate ? "gate" : "sentry", " sent a malformed event"));
   }
-  if (!event.allowed()) NoteRefusal(event);
+  if (!event.allowed() && !event.host().empty()) NoteRefusal(event);
   return Append(
       ToJson(reporter, event).dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) +
       '\n');

@@ -134,6 +134,25 @@ absl::Status OpenUnixSockets(wire::NetworkPolicy& rules, const Grants& grants, G
   return absl::OkStatus();
 }
 
+// Only a rule that names the host and a port opens the host's loopback.
+absl::Status OpenHostPorts(wire::NetworkPolicy& rules) {
+  for (const wire::NetworkPolicy::Rule& rule : rules.allow()) {
+    const policy::Target target = TRY_STATUS(policy::Target::Parse(rule.target()));
+    if (target.name == "localhost") {
+      LogWarning(Cat(rule.source(), ": localhost is the sandbox's own; for a server on the host, ",
+                     "allow and use ", policy::kHostName, ":PORT"));
+    }
+    if (target.name != policy::kHostName) continue;
+    if (target.port == policy::kAnyPort) {
+      return absl::InvalidArgumentError(Cat(rule.source(), ": ", target.name, " needs a :PORT"));
+    }
+    for (const char* address : {"127.0.0.1", "::1"}) {
+      policy::GiveHostLoopback(rules, address, target.port);
+    }
+  }
+  return absl::OkStatus();
+}
+
 // Whether a mount other than the root decides what is at `path`.
 bool IsTaken(const wire::Spec& spec, const std::string& path) {
   return std::ranges::any_of(spec.mounts(), [&](const wire::Mount& mount) {
@@ -160,6 +179,7 @@ absl::StatusOr<NetworkPlan> PlanNetwork(const NetworkConfig& config, wire::Netwo
     rule.set_target(target);
     rule.set_source("--allow-host");
   }
+  TRY_STATUS(OpenHostPorts(rules));
   for (const Registry registry : config.registries) {
     TRY_STATUS(AllowRegistry(registry, {environment, grants}, rules, plan.guest));
   }

@@ -21,7 +21,6 @@ namespace picket::sandbox {
 namespace {
 
 constexpr size_t kMaxFile = size_t{4} << 20;
-constexpr std::string_view kStandInDomain = ".picket.internal";
 
 // The addresses of `host` if it is the host's loopback, which inside is the sandbox's own.
 std::vector<std::string> LoopbackAddresses(const std::string& host) {
@@ -30,16 +29,6 @@ std::vector<std::string> LoopbackAddresses(const std::string& host) {
   const std::optional<policy::IpAddress> address = policy::IpAddress::Parse(host);
   if (address && policy::Classify(*address).space == policy::AddressSpace::kLoopback) return {host};
   return {};
-}
-
-void AddFixedAnswer(wire::NetworkPolicy& rules, const std::string& name,
-                    const std::string& address) {
-  for (const wire::NetworkPolicy::Host& entry : rules.hosts()) {
-    if (entry.name() == name && entry.address() == address) return;
-  }
-  wire::NetworkPolicy::Host& entry = *rules.add_hosts();
-  entry.set_name(name);
-  entry.set_address(address);
 }
 
 }  // namespace
@@ -109,11 +98,9 @@ absl::StatusOr<Url> RegistrySetup::Allow(std::string_view setting, std::string_v
   }
   url->credentials.clear();
 
-  const std::vector<std::string> loopback = LoopbackAddresses(url->host);
-  if (!loopback.empty()) {
-    url->host =
-        Cat("host-", absl::StrReplaceAll(url->host, {{".", "-"}, {":", "-"}}), kStandInDomain);
-    for (const std::string& address : loopback) AddFixedAnswer(rules_, url->host, address);
+  for (const std::string& address : LoopbackAddresses(url->host)) {
+    url->host = policy::kHostName;
+    policy::GiveHostLoopback(rules_, address, url->EffectivePort());
   }
   wire::NetworkPolicy::Rule& rule = *rules_.add_allow();
   rule.set_target(policy::JoinHostPort(url->host, url->EffectivePort()));
@@ -147,7 +134,7 @@ absl::Status RegistrySetup::NoneFound(std::string_view where) const {
   return Error(Cat("no registry is named in ", where, "; name its hosts with --allow-host"));
 }
 
-bool IsLoopbackStandIn(const Url& url) { return url.host.ends_with(kStandInDomain); }
+bool IsLoopbackStandIn(const Url& url) { return url.host == policy::kHostName; }
 
 void ReadIni(std::string_view text, std::string_view separators, bool continuations, Ini& values) {
   std::string section;

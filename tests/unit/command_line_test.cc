@@ -37,6 +37,23 @@ TEST(CommandLineTest, RunHasSafeDefaults) {
   EXPECT_FALSE(options.timeout || options.trace || options.config.trap_all);
 }
 
+TEST(CommandLineTest, TakesNetworkOptions) {
+  const sandbox::NetworkConfig network =
+      Parsed<RunOptions>({"run", "--allow-host", "A.Example.com.", "--allow-host", "[::1]:80",
+                          "--publish", "80", "--publish", "8080:81", "--dns", "127.0.0.1:5353",
+                          "--", "make"})
+          .config.network;
+  EXPECT_THAT(network.allowed_hosts, ElementsAre("a.example.com", "[::1]:80"));
+  EXPECT_THAT(network.published,
+              ElementsAre(testing::FieldsAre(80, 80), testing::FieldsAre(8080, 81)));
+  EXPECT_THAT(network.name_servers, ElementsAre("127.0.0.1:5353"));
+  for (const char* port : {"0", "65536", "80:", ":80", "0.0.0.0:80:80", "80/udp"}) {
+    EXPECT_THAT(Refusal({"run", "--publish", port, "--", "make"}), HasSubstr("HOSTPORT:PORT"));
+  }
+  EXPECT_THAT(Refusal({"run", "--allow-registry", "gem", "--", "make"}), HasSubstr("npm, pip"));
+  EXPECT_THAT(Refusal({"run", "--dns", "example.com", "--", "make"}), HasSubstr("an IP address"));
+}
+
 TEST(CommandLineTest, TheGuestsCommandIsLeftAlone) {
   EXPECT_THAT(Parsed<RunOptions>({"run", "--", "ls", "--help", "--", "", "[a,b]", "{}", "rm"})
                   .config.command,
