@@ -36,6 +36,8 @@ class Registers {
   }
   int64_t result() const { return static_cast<int64_t>(raw_.rax); }
   uint64_t instruction_pointer() const { return raw_.rip; }
+  // Where `size` bytes may be put on the thread's stack: past the red zone, as a signal frame is.
+  uint64_t FreeStack(uint64_t size) const { return (raw_.rsp - 128 - size) & ~uint64_t{7}; }
 
   // At the entry of a call: makes it another.
   void SetCall(const Call& call);

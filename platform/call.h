@@ -55,6 +55,8 @@ struct GiveFd {
 // any bytes behind its pointers and any descriptor that the guest holds.
 struct Continue {
   std::optional<Call> instead;
+  // Is told the result before the caller is. It runs on the tracer thread.
+  std::function<void(int64_t)> after;
 };
 
 // Runs the real execve, of the loader. The new arguments are `prefix`, then `arguments`.
@@ -66,10 +68,16 @@ struct ExecLoader {
 };
 
 // Waits in the guest, as a blocking call does: a signal interrupts it, under the rules of
-// SA_RESTART. After the timeout, the call is made again.
+// SA_RESTART. After the timeout, or once the descriptor is ready, the call is made again.
 struct Park {
+  struct Readiness {
+    GuestFd fd{};
+    int16_t events = 0;  // As for poll.
+  };
+
   std::shared_ptr<Ticket> ticket;  // May be null.
   int timeout_ms = -1;
+  std::optional<Readiness> until;
 };
 
 // Goes on with the caller stopped, for what only the guest's own threads can do.

@@ -49,6 +49,7 @@ class Tracer {
     Registers saved;
     std::optional<Park> park;
     ExecArguments::Prepared exec;
+    std::function<void(int64_t)> after;
     bool untouched = false;  // The thread's own call, followed only to report its result.
   };
 

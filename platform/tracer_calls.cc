@@ -1,13 +1,30 @@
 // The tracer's handling of system calls: from a stop to an Outcome, and back into registers.
 
+#include <poll.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
 
+#include "platform/guest_memory.h"
 #include "platform/tracer.h"
 
 namespace picket::platform {
+namespace {
+
+// The descriptor is the guest's own, and the poll is direct: a guest that rewrites the request
+// changes only how long it waits.
+Result<Call> PollFor(const Park& park, Tid tid, const Registers& registers) {
+  // A Wake that came before now found nobody to interrupt.
+  const auto timeout_ms =
+      static_cast<uint64_t>(park.ticket && park.ticket->ready() ? 0 : park.timeout_ms);
+  if (!park.until) return Call{SYS_poll, {0, 0, timeout_ms}};
+  const GuestPtr<pollfd> request{registers.FreeStack(sizeof(pollfd))};
+  TRY(GuestMemory(tid).Write(request, {Number(park.until->fd), park.until->events}));
+  return Call{SYS_poll, {request.address, 1, timeout_ms}};
+}
+
+}  // namespace
 
 Result<> Tracer::OnSeccompStop(Thread& thread) {
   if (thread.in_flight) {  // The call that we put there.
@@ -34,6 +51,7 @@ Result<> Tracer::OnSyscallStop(Thread& thread) {
   }
   StoppedThread stopped(thread.info, stops_, flight.saved, false);
   if (flight.exec.undo) stopped.Run(*flight.exec.undo).IgnoreError();
+  if (flight.after) flight.after(registers.result());
   if (!flight.park) return Finish(thread, stopped, registers.result());
 
   std::optional<Outcome> outcome;
@@ -50,8 +68,9 @@ Result<> Tracer::Apply(Thread& thread, StoppedThread& stopped, Outcome outcome) 
     return Finish(thread, stopped, number);
   }
   if (const auto* proceed = std::get_if<Continue>(&outcome)) {
-    if (proceed->instead || !stopped.at_entry_ || stopped.saved_mask_) {
-      return Launch(thread, stopped, proceed->instead.value_or(stopped.saved_.call()), {});
+    if (proceed->instead || proceed->after || !stopped.at_entry_ || stopped.saved_mask_) {
+      return Launch(thread, stopped, proceed->instead.value_or(stopped.saved_.call()),
+                    {.after = proceed->after});
     }
     if (options_.report_results) thread.in_flight = {.untouched = true};
     Resume(thread);
@@ -63,10 +82,9 @@ Result<> Tracer::Apply(Thread& thread, StoppedThread& stopped, Outcome outcome) 
     return Launch(thread, stopped, prepared->call, {.exec = *prepared});
   }
   if (const auto* park = std::get_if<Park>(&outcome)) {
-    // A Wake that came before now found nobody to interrupt.
-    const int timeout_ms = park->ticket && park->ticket->ready() ? 0 : park->timeout_ms;
-    return Launch(thread, stopped, {SYS_poll, {0, 0, static_cast<uint64_t>(timeout_ms)}},
-                  {.park = *park});
+    const Result<Call> poll = PollFor(*park, stopped.tid(), stopped.saved_);
+    if (!poll.ok()) return Finish(thread, stopped, poll.error());
+    return Launch(thread, stopped, *poll, {.park = *park});
   }
   BeginSteer(thread, stopped, std::move(std::get<Steer>(outcome)));
   return Ok{};

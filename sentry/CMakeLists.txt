@@ -1,4 +1,4 @@
-picket_library(sentry USES picket_platform picket_fs)
+picket_library(sentry USES picket_platform picket_fs picket_netstack)
 
 # Prints docs/syscalls.md.
 add_executable(picket-syscall-docs table/docs_main.cc)

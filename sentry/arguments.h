@@ -29,6 +29,11 @@ struct GuestStrings {
 
 using GuestBuffer = GuestPtr<std::byte>;
 
+// Data, whose size is the next argument.
+struct GuestBytes {
+  uint64_t address = 0;
+};
+
 struct Mode {
   uint16_t value = 0;
 };

@@ -25,6 +25,10 @@
 #include "sentry/segments.h"
 #include "sentry/task.h"
 
+namespace picket::netstack {
+class Stack;
+}
+
 namespace picket::sentry {
 
 struct KernelConfig {
@@ -33,6 +37,7 @@ struct KernelConfig {
   OwnedFd guest_proc;  // A procfs of the guest's PID namespace.
   OwnedFd stand_ins;   // See OpenFiles.
   Observer observer;
+  netstack::Stack& network;
 
   // What became of the command, which is the first child of process 1. Called with the lock.
   std::function<void(int wait_status)> on_exit;
@@ -72,6 +77,7 @@ class Kernel final : public platform::Supervisor {
   Observer& observer() { return config_.observer; }
   fs::View& view() { return view_; }
   OpenFiles& open_files() { return open_files_; }
+  netstack::Stack& network() const { return config_.network; }
   Segments& segments() { return segments_; }
   platform::Platform& platform() { return platform_; }
   const std::map<Tid, std::shared_ptr<Task>>& tasks() const { return tasks_; }

@@ -20,6 +20,7 @@
 namespace picket::sentry {
 
 class Kernel;
+class SocketTimeout;
 
 // Shared by CLONE_THREAD.
 struct Process {
@@ -87,6 +88,8 @@ class Task {
   bool stopped = false;
   // Whether the last try to lock a file had to move it to a private copy first.
   bool moved_for_lock = false;
+  // Of the socket call that it last waited in.
+  std::shared_ptr<SocketTimeout> socket_timeout;
   // The trace's text for the call in progress.
   std::string traced_call;
   int call_number = -1;

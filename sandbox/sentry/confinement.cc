@@ -17,6 +17,7 @@
 #include <array>
 
 #include "base/status.h"
+#include "netstack/stand_in.h"
 #include "platform/confinement.h"
 #include "platform/notify_ioctls.h"
 
@@ -85,7 +86,7 @@ void AllowFiles(AllowList& allow) {
   allow.OneOf(SYS_fcntl, 1, {F_DUPFD_CLOEXEC, F_GETFL, F_OFD_SETLK, F_OFD_SETLKW});
 }
 
-// The event loop, the control socket and inotify's queues. There is no way to name a socket.
+// The event loop, the control socket and inotify's queues.
 void AllowMessages(AllowList& allow) {
   allow.Any({SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_wait, SYS_signalfd4, SYS_sendmsg,
              SYS_recvmsg, SYS_shutdown});
@@ -93,6 +94,22 @@ void AllowMessages(AllowList& allow) {
                                 FilterAction::kAllow,
                                 {IntIs(0, AF_UNIX), IntIs(1, SOCK_SEQPACKET | SOCK_CLOEXEC)}});
   allow.OneOf(SYS_ioctl, 1, {FIONBIO, SIOCOUTQ, TIOCGPTN});
+}
+
+// netstack/stand_in.cc. Only Unix sockets, in a network namespace that holds nothing but the
+// sandbox's.
+void AllowStandIns(AllowList& allow) {
+  allow.OneOf(SYS_socket, 0, {AF_UNIX});
+  allow.Any({SYS_listen, SYS_accept4, SYS_getsockname, SYS_getpeername, SYS_poll, SYS_bind});
+  // A path could lead to a host's socket in a granted tree, but only by way of a descriptor, and
+  // these sizes leave room for no path as long as "1/fd/0".
+  static_assert(netstack::stand_in::kNameSize - sizeof(sa_family_t) < sizeof "1/fd/0" - 1);
+  allow.OneOf(SYS_connect, 2, {sizeof(sa_family_t), netstack::stand_in::kNameSize});
+  allow.OneOf(SYS_getsockopt, 1, {SOL_SOCKET});
+  for (const int option : netstack::kStandInOptions) {
+    allow.filter.rules.push_back(
+        {SYS_setsockopt, FilterAction::kAllow, {IntIs(1, SOL_SOCKET), IntIs(2, option)}});
+  }
 }
 
 // platform/ and the handlers, on the guest: the only other processes in the sentry's PID namespace.
@@ -117,6 +134,7 @@ platform::Filter SentryFilter() {
   AllowThreads(allow);
   AllowFiles(allow);
   AllowMessages(allow);
+  AllowStandIns(allow);
   AllowSupervision(allow);
   return allow.filter;
 }

@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "base/message.h"
+#include "netstack/stack.h"
 #include "sentry/kernel.h"
 #include "wire/launch.h"
 
@@ -50,6 +51,7 @@ void ReportStopped(int signal) {
 }
 
 void ReportExit(sentry::Kernel& kernel, int wait_status) {
+  kernel.network().gate().FlushReports();
   wire::Report report;
   report.mutable_exited()->set_wait_status(wait_status);
   for (const auto& [name, stats] : kernel.observer().stats()) {

@@ -75,6 +75,12 @@ absl::StatusOr<std::vector<GrantedTree>> GrantTrees(const wire::Spec& spec) {
   return trees;
 }
 
+// UDP sockets are Unix datagram sockets, which in a new network namespace queue only 10 datagrams.
+Result<> LengthenDatagramQueues() {
+  const OwnedFd proc = TRY(NewMount("proc", {}, kInert | MOUNT_ATTR_NOEXEC));
+  return WriteAll(TRY(OpenAt(proc.get(), "sys/net/unix/max_dgram_qlen", O_WRONLY)).get(), "512");
+}
+
 Result<> Pivot(int proc) {
   // What the sentry still has open there, its own executable above all, becomes unchangeable.
   TRY(Restrict(TRY(OpenAt(AT_FDCWD, "/", O_PATH)).get(), MOUNT_ATTR_RDONLY));
@@ -99,6 +105,7 @@ absl::StatusOr<HostMounts> GrantMounts(const wire::Spec& spec) {
   TRY_STATUS(Explain(Succeeded(mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr)), kWhat));
   HostMounts mounts;
   mounts.proc = TRY_STATUS(MountProcesses());
+  TRY_STATUS(Explain(LengthenDatagramQueues(), "cannot set up the sandbox's network namespace"));
   for (const char* name : {"full", "null", "random", "urandom", "zero"}) {
     mounts.devices[name] =
         TRY_STATUS(Grant(Cat("/dev/", name), MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID));

@@ -15,6 +15,7 @@
 
 #include "base/status.h"
 #include "base/strings.h"
+#include "netstack/stack.h"
 #include "sandbox/sentry/confinement.h"
 #include "sandbox/sentry/control.h"
 #include "sandbox/sentry/guest_process.h"
@@ -161,6 +162,14 @@ absl::Status AddInit(const wire::Spec& spec, Walled& walled, sentry::Kernel& ker
   return found;
 }
 
+Result<std::unique_ptr<netstack::Stack>> MakeNetwork(const wire::Spec& spec, size_t max_handles) {
+  return netstack::Stack::Create(
+      {.gate = OwnedFd(spec.gate() ? wire::kGateFd : -1),
+       .monitor = TRY(Duplicate(wire::kControlFd)),
+       .host_sockets = {spec.host_unix_sockets().begin(), spec.host_unix_sockets().end()},
+       .max_channels = 2 * max_handles});
+}
+
 Errno Serve(EventLoop& loop, platform::Platform& platform, sentry::Kernel& kernel, OwnedFd master) {
   TRY(AwaitStart(master.get()));
   master = {};
@@ -169,6 +178,10 @@ Errno Serve(EventLoop& loop, platform::Platform& platform, sentry::Kernel& kerne
   TRY(loop.Watch(TRY(watches.ReadinessFd()), [&] {
     const sentry::Kernel::Lock lock(kernel);
     watches.Service();
+  }));
+  TRY(loop.Watch(kernel.network().poller().fd(), [&kernel] {
+    const sentry::Kernel::Lock lock(kernel);
+    kernel.network().poller().Service();
   }));
   TRY(platform.Start(kernel));
   return loop.Run();
@@ -188,11 +201,14 @@ absl::Status Run() {
   const fs::IdMap ids{spec.host_identity().privileged(), spec.uid(), spec.gid()};
   const auto host = TRY_STATUS(Explain(fs::Host::Create(ids, walled.max_handles), "no procfs"));
   ViewBuilder builder(spec, walled.mounts, *host);
+  const auto network =
+      TRY_STATUS(Explain(MakeNetwork(spec, walled.max_handles), "cannot set up the network"));
   sentry::Kernel kernel({.hostname = spec.hostname(),
                          .facts = std::move(walled.facts),
                          .guest_proc = std::move(walled.guest_proc),
                          .stand_ins = std::move(walled.mounts.stand_ins),
                          .observer = {OwnedFd(spec.trace() ? wire::kTraceFd : -1), spec.stats()},
+                         .network = *network,
                          .on_exit = [&kernel](int wait_status) { ReportExit(kernel, wait_status); },
                          .on_stop = ReportStopped},
                         *TRY_STATUS(builder.MakeRoot()), platform);

@@ -22,6 +22,8 @@ class Task;
 Outcome SysOpen(Task& task, GuestString path, OpenFlags flags, Mode mode);
 Outcome SysCreat(Task& task, GuestString path, Mode mode);
 Outcome SysOpenat(Task& task, GuestFd directory, GuestString path, OpenFlags flags, Mode mode);
+// EMFILE if the task has no free number for a descriptor.
+Result<> CheckRoomForDescriptor(const Task& task);
 
 // stat.cc
 Result<> SysStat(Task& task, GuestString path, GuestPtr<struct stat> out);
@@ -127,6 +129,33 @@ Outcome SysUnshare(Task& task, Bits flags);
 Outcome SysCloseRange(Task& task, unsigned first, unsigned last, Bits flags);
 Result<> SysUname(Task& task, GuestPtr<utsname> out);
 Result<> SysSysinfo(Task& task, GuestPtr<struct sysinfo> out);
+
+// sockets.cc
+Outcome SysSocket(Task& task, int family, Bits type, int protocol);
+Result<> SysBind(Task& task, GuestFd fd, GuestBuffer address, int size);
+Outcome SysListen(Task& task, GuestFd fd, int backlog);
+Outcome SysConnect(Task& task, GuestFd fd, GuestBuffer address, int size);
+Outcome SysAccept(Task& task, GuestFd fd, GuestBuffer address, GuestPtr<int> size);
+Outcome SysAccept4(Task& task, GuestFd fd, GuestBuffer address, GuestPtr<int> size, Bits flags);
+Result<> SysShutdown(Task& task, GuestFd fd, int how);
+Result<> SysGetsockname(Task& task, GuestFd fd, GuestBuffer address, GuestPtr<int> size);
+Result<> SysGetpeername(Task& task, GuestFd fd, GuestBuffer address, GuestPtr<int> size);
+Outcome SysGetsockopt(Task& task, GuestFd fd, int level, int name, GuestBuffer value,
+                      GuestPtr<int> size);
+Result<> SysSetsockopt(Task& task, GuestFd fd, int level, int name, GuestBuffer value, int size);
+// ENOTTY unless it is a socket, and a request for one.
+Outcome SocketIoctl(Task& task, GuestFd fd, uint32_t request, uint64_t argument);
+
+// socket_data.cc. sendto and recvfrom come here only with an address.
+Outcome SysSendto(Task& task, GuestFd fd, GuestBytes buffer, size_t size, Bits flags,
+                  GuestBuffer address, int address_size);
+Outcome SysSendmsg(Task& task, GuestFd fd, GuestBuffer message, Bits flags);
+Outcome SysSendmmsg(Task& task, GuestFd fd, GuestBuffer messages, unsigned count, Bits flags);
+Outcome SysRecvfrom(Task& task, GuestFd fd, GuestBuffer buffer, size_t size, Bits flags,
+                    GuestBuffer address, GuestPtr<int> address_size);
+Outcome SysRecvmsg(Task& task, GuestFd fd, GuestBuffer message, Bits flags);
+Outcome SysRecvmmsg(Task& task, GuestFd fd, GuestBuffer messages, unsigned count, Bits flags,
+                    GuestBuffer timeout);
 
 // shared_memory.cc
 Outcome SysShmget(Task& task, int key, uint64_t size, Bits flags);

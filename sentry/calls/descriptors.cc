@@ -63,7 +63,7 @@ Outcome SysIoctl(Task& task, GuestFd fd, Bits request, Bits argument) {
     case FIDEDUPERANGE:
       return Errno{EOPNOTSUPP};  // Callers then copy.
     default:
-      return Errno{ENOTTY};
+      return SocketIoctl(task, fd, static_cast<uint32_t>(request.value), argument.value);
   }
 }
 

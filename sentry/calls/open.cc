@@ -18,18 +18,6 @@
 namespace picket::sentry {
 namespace {
 
-// Linux finds a free number before it makes or truncates a file. We learn of a full table only when
-// we hand the descriptor over, so look first. Nearly always the last number is free.
-Result<> CheckRoomForDescriptor(const Task& task) {
-  rlimit limit{};
-  TRY(Succeeded(prlimit(platform::HostPid(task.tid()), RLIMIT_NOFILE, nullptr, &limit)));
-  const auto count = static_cast<int>(limit.rlim_cur);
-  if (count > 0 && !task.Describe(GuestFd{count - 1}).ok()) return Ok{};
-  const auto allowed = [count](GuestFd fd) { return platform::Number(fd) < count; };
-  if (std::ranges::count_if(TRY(task.ListDescriptors()), allowed) >= count) return Errno{EMFILE};
-  return Ok{};
-}
-
 Outcome GiveFifo(Task& task, fs::OpenNode fifo, int flags) {
   const bool named = fifo.node->parent() != nullptr;  // Otherwise a pipe, which never waits.
   if (named) TRY(task.kernel().open_files().Note(fifo.fd.get(), fifo.node));
@@ -58,6 +46,18 @@ Outcome Give(Task& task, fs::OpenNode opened, int flags) {
 }
 
 }  // namespace
+
+// Linux finds a free number before it makes or truncates a file. We learn of a full table only when
+// we hand the descriptor over, so look first. Nearly always the last number is free.
+Result<> CheckRoomForDescriptor(const Task& task) {
+  rlimit limit{};
+  TRY(Succeeded(prlimit(platform::HostPid(task.tid()), RLIMIT_NOFILE, nullptr, &limit)));
+  const auto count = static_cast<int>(limit.rlim_cur);
+  if (count > 0 && !task.Describe(GuestFd{count - 1}).ok()) return Ok{};
+  const auto allowed = [count](GuestFd fd) { return platform::Number(fd) < count; };
+  if (std::ranges::count_if(TRY(task.ListDescriptors()), allowed) >= count) return Errno{EMFILE};
+  return Ok{};
+}
 
 Outcome SysOpenat(Task& task, GuestFd directory, GuestString path, OpenFlags flags, Mode mode) {
   const int checked = TRY(fs::CheckOpenFlags(flags.value));

@@ -7,6 +7,7 @@
 
 #include "absl/strings/escaping.h"
 #include "base/strings.h"
+#include "netstack/info/proc_net.h"
 #include "sentry/kernel.h"
 #include "sentry/proc/task_directory.h"
 #include "sentry/proc/texts.h"
@@ -60,6 +61,7 @@ void AddSelfLinks(ProcRoot& root, Kernel& kernel, const fs::SyntheticFs& proc) {
              });
   }
   root.AddSymlink("mounts", "self/mounts");
+  root.AddSymlink("net", "self/net");
 }
 
 void AddSettings(ProcRoot& root, const KernelConfig& config) {
@@ -84,6 +86,8 @@ void AddSettings(ProcRoot& root, const KernelConfig& config) {
   add("fs/inotify/max_user_instances", fs::Watches::kMaxQueues);
   add("fs/inotify/max_user_watches", fs::Watches::kMaxWatches);
   add("fs/inotify/max_queued_events", fs::Watches::kMaxQueuedEvents);
+  for (const auto& [path, text] : netstack::info::NetSettings())
+    root.AddText("sys/net/" + path, text);
   root.AddFile("sys/kernel/random/uuid", NewUuid);
   root.AddFile("sys/kernel/random/boot_id", [id = NewUuid()] { return id; });
 }

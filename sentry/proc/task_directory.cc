@@ -13,6 +13,8 @@
 
 #include "absl/strings/numbers.h"
 #include "base/strings.h"
+#include "netstack/info/proc_net.h"
+#include "netstack/stack.h"
 #include "sentry/kernel.h"
 #include "sentry/proc/maps.h"
 #include "sentry/proc/texts.h"
@@ -231,6 +233,15 @@ void AddFiles(fs::SyntheticDirectory& directory, const Subject& subject) {
   fs::View& view = subject.kernel.view();
   add("mounts", [&view]() -> Result<std::string> { return MountsText(view); });
   add("mountinfo", [&view]() -> Result<std::string> { return MountInfoText(view); });
+  directory.Add("net", S_IFDIR, [subject]() -> Result<SyntheticPtr> {
+    auto net = std::make_shared<fs::SyntheticDirectory>(subject.proc);
+    for (const netstack::info::ProcNetFile& file : netstack::info::ProcNetFiles()) {
+      net->AddFile(file.name, [&stack = subject.kernel.network(), file]() -> Result<std::string> {
+        return file.text(stack.network(), [&stack] { return stack.List(); });
+      });
+    }
+    return SyntheticPtr(net);
+  });
   directory.AddText("cgroup", "0::/\n");
 }
 

@@ -35,7 +35,6 @@ using platform::IsNot;
 #define PICKET_IS(index, constant) Allowed{#constant, IntIs(index, constant)}
 #define PICKET_FUTEX(operation) \
   Allowed{#operation, {1, static_cast<uint32_t>(FUTEX_CMD_MASK), operation}}
-#define PICKET_OPTION(option) Allowed{#option, IntIs(1, SOL_SOCKET), IntIs(2, option)}
 
 inline constexpr std::array kClone = {
     Allowed{"no new namespace or CLONE_UNTRACED", HasNone(0, kForbiddenCloneFlags)}};
@@ -53,6 +52,8 @@ inline constexpr std::array kPipe = {Allowed{"no O_NOTIFICATION_PIPE", HasNone(1
 inline constexpr std::array kMemfd = {Allowed{"no MFD_HUGETLB", HasNone(1, MFD_HUGETLB)}};
 
 inline constexpr std::array kSocketpair = {PICKET_IS(0, AF_UNIX)};
+
+inline constexpr std::array kNoAddress = {Allowed{"no address", HasNone(4, ~uint64_t{0})}};
 
 inline constexpr std::array kFcntl = {
     PICKET_IS(1, F_DUPFD), PICKET_IS(1, F_DUPFD_CLOEXEC), PICKET_IS(1, F_GETFD),
@@ -113,17 +114,8 @@ inline constexpr std::array kPersonality = {
     Allowed{"a query", IntIs(0, 0xffffffff)}, PICKET_IS(0, PER_LINUX),
     PICKET_IS(0, ADDR_NO_RANDOMIZE)};
 
-inline constexpr std::array kSocketOptions = {
-    PICKET_OPTION(SO_TYPE), PICKET_OPTION(SO_DOMAIN), PICKET_OPTION(SO_PROTOCOL),
-    PICKET_OPTION(SO_ERROR), PICKET_OPTION(SO_ACCEPTCONN), PICKET_OPTION(SO_SNDBUF),
-    PICKET_OPTION(SO_RCVBUF), PICKET_OPTION(SO_RCVLOWAT), PICKET_OPTION(SO_SNDTIMEO),
-    PICKET_OPTION(SO_RCVTIMEO), PICKET_OPTION(SO_LINGER), PICKET_OPTION(SO_KEEPALIVE),
-    PICKET_OPTION(SO_REUSEADDR), PICKET_OPTION(SO_PASSCRED), PICKET_OPTION(SO_PEERCRED),
-    PICKET_OPTION(SO_TIMESTAMP)};
-
 #undef PICKET_IS
 #undef PICKET_FUTEX
-#undef PICKET_OPTION
 // clang-format on
 
 }  // namespace direct_forms

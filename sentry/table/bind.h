@@ -31,6 +31,7 @@ constexpr char Letter() {
   if (std::same_as<T, GuestFd>) return 'f';
   if (std::derived_from<T, GuestString>) return 's';
   if (std::same_as<T, GuestStrings>) return 'v';
+  if (std::same_as<T, GuestBytes>) return 'b';
   if (std::same_as<T, Mode>) return 'm';
   if (std::same_as<T, OpenFlags>) return 'O';
   if (std::same_as<T, AtFlags>) return 'A';

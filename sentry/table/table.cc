@@ -58,6 +58,8 @@ constexpr Text kExec =
     "writing.";
 constexpr Text kNoSetIdOnHost = "A host tree gets no set-id bit.";
 constexpr Text kRestartsTimeout = "An ignored signal starts the timeout again, once.";
+constexpr Text kSentForCaller =
+    "A Unix datagram that is sent to an address does not carry its sender's credentials.";
 constexpr Text kUserXattrs = "Only `user.` attributes. No ACLs.";
 
 constexpr Text kForeign = "For 32-bit code.";
@@ -72,7 +74,6 @@ constexpr Text kNoNuma = "As a kernel without NUMA.";
 constexpr Text kNotImplemented = "Not implemented.";
 constexpr Text kNotImplementedFallback = "Not implemented. Callers fall back to openat.";
 constexpr Text kObsolete = "Obsolete.";
-constexpr Text kOnlyPairs = "Not implemented: the only sockets are those of socketpair.";
 constexpr Text kTooNew = "As Linux 6.1.";
 constexpr Text kUring = "Its operations pass the filter by.";
 
@@ -118,7 +119,8 @@ constexpr auto kSyscalls = ByNumber(std::to_array<SyscallRow>({
         CALL(fcntl), forms::kFcntl, Bind<SysFcntl>(),
         "Locks are emulated; a threaded process gets no EDEADLK. Leases and F_NOTIFY: EINVAL."),
     DirectOr(CALL(ioctl), forms::kIoctl, Bind<SysIoctl>(),
-             "TIOCGPTPEER is emulated. TIOCSTI: EPERM. Reflinks: EOPNOTSUPP. Others: ENOTTY."),
+             "TIOCGPTPEER and interface queries are emulated. TIOCSTI: EPERM. Reflinks: "
+             "EOPNOTSUPP. Others: ENOTTY."),
     Emulate(CALL(flock), Bind<SysFlock>(),
             "On a directory, not shared with the host. On a device in /dev: ENOLCK."),
     Emulate(CALL(fsync), Bind<SysFsync>()),
@@ -387,26 +389,36 @@ constexpr auto kSyscalls = ByNumber(std::to_array<SyscallRow>({
     Emulate(CALL(capget), Bind<SysCapget>()),
     Emulate(CALL(capset), Bind<SysCapset>()),
 
-    // Sockets. Those that the guest can hold are in a network namespace with no interface.
+    // Sockets. All that the guest can hold are Unix sockets of its own network namespace.
+    Emulate(
+        CALL(socket), Bind<SysSocket>(),
+        "TCP, UDP, Unix, and netlink for routes and socket lists. No raw or ICMP sockets, and no "
+        "multicast. Each is a Unix socket to read, write and poll: see "
+        "[the differences](sockets.md)."),
     DirectIf(CALL(socketpair), "ixip", forms::kSocketpair, EAFNOSUPPORT),
-    Direct(CALL(sendto), "fblxpi"),
-    Direct(CALL(recvfrom), "fplxpp"),
-    Direct(CALL(sendmsg), "fpx"),
-    Direct(CALL(recvmsg), "fpx"),
-    Direct(CALL(sendmmsg), "fpix"),
-    Direct(CALL(recvmmsg), "fpixp"),
-    Direct(CALL(shutdown), "fi"),
-    Direct(CALL(getsockname), "fpp"),
-    Direct(CALL(getpeername), "fpp"),
-    DirectIf(CALL(getsockopt), "fiipp", forms::kSocketOptions, ENOPROTOOPT,
-             "SO_PEERCRED names the user that the sandbox started as."),
-    DirectIf(CALL(setsockopt), "fiipi", forms::kSocketOptions, ENOPROTOOPT),
-    Refuse(CALL(socket), EAFNOSUPPORT, kOnlyPairs),
-    Refuse(CALL(bind), EOPNOTSUPP, kOnlyPairs),
-    Refuse(CALL(listen), EOPNOTSUPP, kOnlyPairs),
-    Refuse(CALL(accept), EOPNOTSUPP, kOnlyPairs),
-    Refuse(CALL(accept4), EOPNOTSUPP, kOnlyPairs),
-    Refuse(CALL(connect), EOPNOTSUPP, kOnlyPairs),
+    Emulate(CALL(bind), Bind<SysBind>(), "No TIME_WAIT, and an accepted connection holds no port."),
+    Emulate(CALL(listen), Bind<SysListen>(), "TCP queues 4096 connections, whatever the backlog."),
+    Emulate(CALL(accept), Bind<SysAccept>()),
+    Emulate(CALL(accept4), Bind<SysAccept4>()),
+    Emulate(CALL(connect), Bind<SysConnect>(),
+            "Refused by policy: EACCES. With no network allowed: ENETUNREACH. Without blocking, to "
+            "a full queue: EAGAIN."),
+    Emulate(CALL(shutdown), Bind<SysShutdown>(), "After SHUT_RD, a TCP peer's writes fail."),
+    Emulate(CALL(getsockname), Bind<SysGetsockname>()),
+    Emulate(CALL(getpeername), Bind<SysGetpeername>()),
+    EmulateStopped(CALL(getsockopt), Bind<SysGetsockopt>(),
+                   "On a pair, SO_PEERCRED names the user that the sandbox started as. TCP_INFO "
+                   "has no statistics."),
+    Emulate(
+        CALL(setsockopt), Bind<SysSetsockopt>(),
+        "Options that tune the wire are kept, to no effect. A zero SO_LINGER does not reset. No "
+        "filters."),
+    DirectOr(CALL(sendto), forms::kNoAddress, Bind<SysSendto>(), kSentForCaller),
+    DirectOr(CALL(recvfrom), forms::kNoAddress, Bind<SysRecvfrom>()),
+    EmulateStopped(CALL(sendmsg), Bind<SysSendmsg>(), kSentForCaller),
+    EmulateStopped(CALL(recvmsg), Bind<SysRecvmsg>(), "The error queue is always empty."),
+    EmulateStopped(CALL(sendmmsg), Bind<SysSendmmsg>(), kSentForCaller),
+    EmulateStopped(CALL(recvmmsg), Bind<SysRecvmmsg>(), "For UDP, always as with MSG_WAITFORONE."),
 
     // System V and POSIX IPC.
     EmulateStopped(CALL(shmget), Bind<SysShmget>(),

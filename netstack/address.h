@@ -1,0 +1,53 @@
+// IP endpoints, and their form as socket addresses.
+//
+// Inside the stack an IPv4 address is always AF_INET. It is mapped only on its way to an IPv6
+// socket.
+#pragma once
+
+#include <cstring>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+#include "base/result.h"
+#include "netstack/info/sockets.h"
+
+namespace picket::netstack {
+
+using info::Address;
+using info::Endpoint;
+
+template <typename T>
+requires std::is_trivially_copyable_v<T> std::string BytesOf(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+// What `bytes` is too short for stays zero.
+template <typename T>
+requires std::is_trivially_copyable_v<T> T FromBytes(std::string_view bytes) {
+  T value{};
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
+  return value;
+}
+
+inline int FamilyOf(std::string_view socket_address) {
+  return FromBytes<sa_family_t>(socket_address);
+}
+inline bool Same(const Endpoint& a, const Endpoint& b) {
+  return a.address == b.address && a.port == b.port;
+}
+
+// From 4 or 16 bytes in network order, and back.
+Address AddressOf(std::string_view bytes);
+std::string RawBytes(const Address& address);
+// As a socket of `family` sees it.
+Address SeenAs(int family, const Address& address);
+Address Loopback(int family);
+bool IsLoopback(const Address& address);
+std::string TextOf(const Address& address);
+
+// Reads a sockaddr_in or a sockaddr_in6, by `family`, whichever family it claims. EINVAL if short.
+Result<Endpoint> ParseEndpoint(int family, std::string_view socket_address);
+std::string SocketAddress(int family, const Endpoint& endpoint);
+
+}  // namespace picket::netstack

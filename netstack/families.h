@@ -1,0 +1,28 @@
+// What the stack needs of each family of sockets. The classes themselves are private to their
+// files.
+#pragma once
+
+#include <memory>
+
+#include "netstack/gate_client.h"
+#include "netstack/socket.h"
+
+namespace picket::netstack {
+
+// A socket, and the stand-in that the guest is to get for it.
+struct NewSocket {
+  std::shared_ptr<Socket> socket;
+  OwnedFd fd;
+};
+
+// `flags` may have SOCK_NONBLOCK.
+Result<NewSocket> MakeTcpSocket(Stack& stack, int family, int flags, uid_t owner);
+Result<NewSocket> MakeUdpSocket(Stack& stack, int family, int flags, uid_t owner);
+Result<NewSocket> MakeNetlinkSocket(Stack& stack, Socket::Kind kind, int flags, uid_t owner);
+// A Unix socket is its own stand-in, and needs no record until it is first asked about.
+std::shared_ptr<Socket> AdoptUnixSocket(Stack& stack, int type, Inode inode, uid_t owner);
+
+// Connects to whatever listens on a published port, and returns the client's end.
+Result<OwnedFd> ConnectFromOutside(Stack& stack, uint16_t port, const Endpoint& peer);
+
+}  // namespace picket::netstack
