@@ -38,6 +38,7 @@ void AllowSockets(platform::AllowList& allow) {
         {SYS_setsockopt, FilterAction::kAllow, {IntIs(1, level), IntIs(2, option)}});
   };
   allow_option(SOL_SOCKET, SO_LINGER);
+  allow_option(SOL_SOCKET, SO_SNDBUF);
   allow_option(IPPROTO_TCP, TCP_NODELAY);
   allow.Any({SYS_connect, SYS_accept4, SYS_getpeername, SYS_getsockname, SYS_shutdown, SYS_sendto,
              SYS_recvfrom, SYS_sendmsg, SYS_recvmsg});

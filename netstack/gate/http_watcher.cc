@@ -109,7 +109,7 @@ absl::Status HttpWatcher::OnRequestLine(std::string_view line) {
 
   constexpr std::string_view kScheme = "http://";
   if (!target.starts_with(kScheme)) return Malformed("target");
-  const std::string_view rest = std::string_view(target).substr(kScheme.size());
+  const std::string_view rest = std::string_view{target}.substr(kScheme.size());
   return CheckAuthority(rest.substr(0, rest.find('/')));
 }
 

@@ -78,5 +78,5 @@ absl::Status Run() {
 int main() {
   if (getpid() != 1) picket::gate::Die("picket-gate is started by picket, not by hand");
   const absl::Status status = picket::gate::Run();
-  if (!status.ok()) picket::gate::Die(std::string(status.message()));
+  if (!status.ok()) picket::gate::Die(picket::Cat(status.message()));
 }

@@ -39,7 +39,7 @@ absl::StatusOr<Proxies> Proxies::Create(const wire::GateSpec& spec) {
     absl::ConsumePrefix(&entry, "*");
     absl::ConsumePrefix(&entry, ".");
     // The variable is shared with other programs, which pass over what they do not understand.
-    const auto target = policy::Target::Parse(std::string(entry));
+    const auto target = policy::Target::Parse(Cat(entry));
     if (target.ok()) proxies.exempt_.push_back(*target);
   }
   return proxies;

@@ -13,6 +13,7 @@ namespace {
 
 constexpr int kReadsPerStep = 16;
 constexpr size_t kBacklogBudget = size_t{32} << 20;
+constexpr int kGuestBuffer = 512 * 1024;
 constexpr size_t kSmallRead = 4096;
 // The longest write whose last byte is left unread. It keeps its whole buffer charged to the guest.
 constexpr size_t kShortWrite = 4096;
@@ -70,7 +71,10 @@ class StreamRelay : public Relay {
         watcher_(std::move(watcher)),
         buffers_(buffers),
         to_host_(host_.get(), traffic_.sent, buffers),
-        to_guest_(guest_.get(), traffic_.received, buffers) {}
+        to_guest_(guest_.get(), traffic_.received, buffers) {
+    // So that a whole read usually fits, and need not be copied to the backlog.
+    setsockopt(guest_.get(), SOL_SOCKET, SO_SNDBUF, &kGuestBuffer, sizeof kGuestBuffer);
+  }
 
   ~StreamRelay() override {
     if (!ended_ || traffic_.reset) {
@@ -120,7 +124,7 @@ class StreamRelay : public Relay {
       buffers_.cleared.clear();
       const absl::Status verdict = watcher_->FromGuest(bytes, buffers_.cleared);
       if (!verdict.ok()) {
-        traffic_.refusal = std::string(verdict.message());
+        traffic_.refusal = Cat(verdict.message());
         return Errno{EACCES};
       }
       bytes = buffers_.cleared;

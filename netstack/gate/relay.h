@@ -16,7 +16,7 @@ namespace picket::gate {
 
 // What all relays share.
 struct RelayBuffers {
-  std::vector<char> incoming = std::vector<char>(size_t{256} * 1024);
+  std::vector<char> incoming = std::vector<char>(size_t{128} * 1024);
   std::string cleared;
   size_t backlog = 0;  // Read and not yet written, in all. Reads get small when it is large.
 };

@@ -96,7 +96,7 @@ void Resolver::OnReply(void* search, int status, int /*timeouts*/, unsigned char
 }
 
 void Resolver::Finish(Answer answer) {
-  std::ranges::stable_partition(answer.addresses, &policy::IpAddress::is_v4);
+  std::ranges::stable_sort(answer.addresses, std::greater(), &policy::IpAddress::is_v4);
   answers_.push_back(std::move(answer));
 }
 

@@ -108,7 +108,7 @@ absl::Status TlsWatcher::FromGuest(std::string_view bytes, std::string& cleared)
 
 absl::Status TlsWatcher::BeginRecord(std::string& cleared) {
   const std::string header = std::exchange(header_, {});
-  record_left_ = BigEndian(std::string_view(header).substr(3));
+  record_left_ = BigEndian(std::string_view{header}.substr(3));
   if (header[0] == kHandshake) {
     if (state_ == State::kAwaitingServer) {
       return Refusal("a TLS handshake record was sent before the server had answered");
@@ -127,7 +127,7 @@ absl::Status TlsWatcher::BeginRecord(std::string& cleared) {
 absl::Status TlsWatcher::EndHelloRecord(std::string& cleared) {
   if (hello_[0] != kClientHello) return Malformed();
   if (hello_.size() < kMessageHeader) return absl::OkStatus();
-  const size_t size = kMessageHeader + BigEndian(std::string_view(hello_).substr(1, 3));
+  const size_t size = kMessageHeader + BigEndian(std::string_view{hello_}.substr(1, 3));
   if (hello_.size() < size) return absl::OkStatus();
   if (hello_.size() > size) return Malformed();
 

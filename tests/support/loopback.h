@@ -19,7 +19,7 @@ struct Bound {
   uint16_t port = 0;
 };
 
-// `address` is in 127.0.0.0/8. Port 0 is any that is free.
+// `address` is IPv4. Port 0 is any that is free.
 Bound ListenTcp(const std::string& address = "127.0.0.1", uint16_t port = 0);
 Bound BindUdp(const std::string& address = "127.0.0.1", uint16_t port = 0);
 OwnedFd ListenUnix(const std::string& path);

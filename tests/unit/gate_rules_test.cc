@@ -212,7 +212,8 @@ TEST(InspectorTest, OtherProtocolsPassOffTheWebsPorts) {
 TEST(InspectorTest, DamagedInputIsNeverAddedToOrReordered) {
   std::mt19937 random(1);
   for (int i = 0; i < 20000; ++i) {
-    std::string bytes = i % 2 == 0 ? Hello("good.test") : kChunked + "1\r\na\r\n0\r\n\r\n" + kGet;
+    std::string bytes =
+        i % 2 == 0 ? Hello("good.test") : Cat(kChunked, "1\r\na\r\n0\r\n\r\n", kGet);
     for (int j = 0; j < 2; ++j) bytes[random() % bytes.size()] = static_cast<char>(random());
     Conversation talk{7000};
     talk.Say(bytes, 1 + random() % 40);
