@@ -153,6 +153,7 @@ std::vector<HostCheck> CheckHost() {
                 "set PICKET_STATE_DIR to a folder of your own that has room and is not on a "
                 "noexec mount"),
       JudgePath("sentry", FindSentry(), "build or install Picket again, and keep the two together"),
+      JudgePath("gate", FindGate(), "build or install Picket again, and keep the two together"),
   };
 }
 

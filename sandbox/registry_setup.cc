@@ -116,7 +116,7 @@ absl::StatusOr<std::string> RegistrySetup::CopyCertificates(const std::string& p
   const std::string text = TRY_STATUS(Read(path));
   std::string certificates;
   for (size_t at = text.find(kBegin); at != text.npos; at = text.find(kBegin, at + 1)) {
-    const std::string body = Between(std::string_view(text).substr(at), kBegin, kEnd);
+    const std::string body = Between(std::string_view{text}.substr(at), kBegin, kEnd);
     // A certificate that lacks its end must not take a key along.
     if (!body.empty() && body.find('-') == body.npos) certificates += Cat(kBegin, body, kEnd, "\n");
   }
