@@ -90,7 +90,9 @@ absl::Status AuditLog::Record(Reporter reporter, const AuditEvent& event) {
     return absl::InvalidArgumentError(
         Cat("the ", reporter == Reporter::kGate ? "gate" : "sentry", " sent a malformed event"));
   }
-  if (!event.allowed() && !event.host().empty()) NoteRefusal(event);
+  // apt and others first try a name such as _http._tcp.example.com, and do well without it.
+  if (!event.allowed() && !event.host().empty() && !event.host().starts_with('_'))
+    NoteRefusal(event);
   return Append(
       ToJson(reporter, event).dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) +
       '\n');

@@ -273,6 +273,8 @@ absl::Status AllowApt(RegistrySetup& setup) {
   if (!setup.host().grants.rootfs.empty()) return absl::OkStatus();
 
   GuestSettings& guest = setup.guest();
+  // The sandbox has no account for apt to change to.
+  guest.files["/etc/apt/apt.conf"] = "APT::Sandbox::User \"root\";\n";
   guest.files["/etc/apt/sources.list"] = lines;
   guest.files["/etc/apt/sources.list.d/host.sources"] = stanzas;
   for (const char* pattern : {"trusted.gpg", "trusted.gpg.d/*.gpg", "trusted.gpg.d/*.asc",

@@ -230,6 +230,7 @@ TEST(AuditLogTest, StartsAFreshLineAfterATornOne) {
 TEST(AuditLogTest, SuggestsOnlyARemedyThatIsSafeAndWorks) {
   const test::Scratch scratch;
   AuditLog log(scratch.Path("log"));
+  ASSERT_TRUE(log.Record(Reporter::kGate, Refused("_http._tcp.example.com")).ok());
   EXPECT_EQ(log.DescribeRefusals(), "");
   for (const wire::AuditEvent& event :
        {Refused("a.example.com", "deny a.example.com"), Refused("169.254.0.1"), Refused("*.com"),
