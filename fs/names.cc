@@ -40,13 +40,25 @@ Result<> CheckLinkable(const Caller& caller, Node& file) {
   return Ok{};
 }
 
+// For a file that is about to lose its name. An open file is reached through its descriptor, but a
+// directory's is a stand-in and a running program has none.
+void KeepReachable(const Caller& caller, Node& node) {
+  const Result<Attributes> attributes = node.StatRecent();
+  // The host would hold back a watched directory's IN_DELETE_SELF.
+  const bool wanted = node.is_directory()
+                          ? !caller.view.watches().active()
+                          : attributes.ok() && caller.view.IsRunning(attributes->key());
+  if (wanted) node.Pin().IgnoreError();
+}
+
 Result<> Remove(const Caller& caller, Node& directory, Node& child) {
   if (child.is_mount_root()) return Errno{EBUSY};
   if (child.has_mounts()) return Errno{ENOTEMPTY};
   Watches& watches = caller.view.watches();
   watches.Flush();
+  KeepReachable(caller, child);
   TRY(directory.Remove(child));
-  View::Removed(child);
+  caller.view.Removed(child);
   watches.OnUnlinked(child);
   watches.OnEntry(directory, child.name(), IN_DELETE | (child.is_directory() ? IN_ISDIR : 0));
   return Ok{};
@@ -169,11 +181,12 @@ Result<> Rename(const Caller& caller, const Parent& from, const Parent& to, unsi
 
   Watches& watches = caller.view.watches();
   watches.Flush();
+  if (target && !exchange) KeepReachable(caller, *target);
   TRY(from.directory->Rename(*source, *to.directory, to.name, target.get(), exchange));
-  View::Moved(*source, to.directory, to.name);
+  caller.view.Moved(*source, to.directory, to.name);
   watches.OnMoved(*source, *from.directory, from.name, exchange ? nullptr : target.get());
   if (exchange) {
-    View::Moved(*target, from.directory, from.name);
+    caller.view.Moved(*target, from.directory, from.name);
     watches.OnMoved(*target, *to.directory, to.name, nullptr);
   }
   return Ok{};

@@ -145,6 +145,7 @@ class Node : public std::enable_shared_from_this<Node> {
   std::string name_;
   const Mount* mount_ = nullptr;
   bool removed_ = false;
+  size_t cache_slot_ = 0;  // In the view's cache, if that still holds this node.
   std::map<std::string, Node*, std::less<>> children_;  // Those alive; each takes itself out.
   std::map<std::string, NodePtr, std::less<>> mounted_;
   std::shared_ptr<OwnedFd> private_fifo_;

@@ -37,7 +37,9 @@ Result<NodePtr> View::Child(const NodePtr& directory, std::string_view name) {
     Removed(child);
   }
   if (name.size() > NAME_MAX) return Errno{ENAMETOOLONG};
-  NodePtr child = TRY(directory->Lookup(name));
+  Result<NodePtr> found = directory->Lookup(name);
+  if (found.Is(ESTALE) && directory->removed_) return Errno{ENOENT};
+  NodePtr child = TRY(std::move(found));
   Added(directory, std::string(name), child);
   return child;
 }
@@ -65,19 +67,21 @@ void View::Added(const NodePtr& directory, const std::string& name, const NodePt
   }
   Moved(*node, directory, name);
   if (!node->is_directory() && !node->is_symlink()) return;
-  if (cache_.size() < kCachedNodes) {
-    cache_.push_back(node);
-  } else {
-    cache_[cache_next_++ % kCachedNodes] = node;
-  }
+  node->cache_slot_ = cache_next_++ % kCachedNodes;
+  if (cache_.size() < kCachedNodes) cache_.emplace_back();
+  cache_[node->cache_slot_] = node;
 }
 
 void View::Removed(Node& node) {
   if (!std::exchange(node.removed_, true)) node.parent_->children_.erase(node.name_);
+  // Last, since it may be all that holds the node.
+  if (node.cache_slot_ < cache_.size() && cache_[node.cache_slot_].get() == &node) {
+    cache_[node.cache_slot_] = nullptr;
+  }
 }
 
 void View::Moved(Node& node, NodePtr directory, std::string name) {
-  Removed(node);
+  if (!node.removed_) node.parent_->children_.erase(node.name_);
   if (const auto old = directory->children_.find(name); old != directory->children_.end()) {
     Removed(*old->second);
   }

@@ -41,8 +41,8 @@ class View {
   // Keep the tree in step with a change that a file system has made. An empty name adds a file
   // that has none.
   void Added(const NodePtr& directory, const std::string& name, const NodePtr& node);
-  static void Removed(Node& node);
-  static void Moved(Node& node, NodePtr directory, std::string name);
+  void Removed(Node& node);
+  void Moved(Node& node, NodePtr directory, std::string name);
 
   // An O_PATH handle of the host FIFO that stands for a FIFO of the view.
   Result<OwnedFd> FifoHandle(Node& fifo);

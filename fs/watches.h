@@ -44,9 +44,10 @@ class Watches {
   Result<int> Add(QueueId id, const NodePtr& node, uint32_t mask);
   Result<> Remove(QueueId id, int descriptor);
 
+  bool active() const { return !targets_.empty(); }
   // Delivers what the host has reported so far.
   void Flush() {
-    if (!targets_.empty()) ReadHostEvents();
+    if (active()) ReadHostEvents();
   }
 
   // What the view's operations did.

@@ -49,6 +49,9 @@ struct GiveFd {
   OwnedFd fd;
   bool close_on_exec = false;
   bool path_only = false;  // O_PATH, which only the slow route can carry.
+  // The guest may go on before our own copy is closed, which saves a wake-up. Its close is then
+  // perhaps not the last one; see Platform::SettleGifts.
+  bool may_linger = false;
 };
 
 // Lets the kernel run the call, or `instead` in its place. Only for a call that is harmless with

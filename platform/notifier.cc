@@ -36,7 +36,7 @@ void Notifier::Serve() {
     const Tid tid{static_cast<pid_t>(request.pid)};
     Call call{.number = request.data.nr};
     std::ranges::copy(request.data.args, call.args.begin());
-    { const absl::MutexLock earlier_gift(&GivingLock(tid)); }
+
     Answer(request.id, tid, supervisor_.OnCall(tid, call));
   }
 }
@@ -53,16 +53,18 @@ void Notifier::Answer(uint64_t id, Tid tid, Outcome outcome) {
 }
 
 void Notifier::Give(uint64_t id, Tid tid, GiveFd give) {
-  const absl::MutexLock lock(&GivingLock(tid));
+  const bool at_once = give.may_linger && !report_results_;
   seccomp_notif_addfd request{
       .id = id,
-      .flags = report_results_ ? 0U : static_cast<unsigned>(SECCOMP_ADDFD_FLAG_SEND),
+      .flags = at_once ? static_cast<unsigned>(SECCOMP_ADDFD_FLAG_SEND) : 0U,
       .srcfd = static_cast<unsigned>(give.fd.get()),
       .newfd_flags = give.close_on_exec ? O_CLOEXEC : 0U};
-  const int number = ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_ADDFD, &request);
-  const int64_t result = number < 0 ? ErrorValue(LastErrno()) : number;
+  absl::ReleasableMutexLock lingering(&GivingLock(tid));
+  const Result<int> number = Checked(ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_ADDFD, &request));
   give.fd = {};
-  if (number < 0 || report_results_) Finish(id, tid, result);
+  lingering.Release();
+  if (!number.ok()) return Finish(id, tid, ErrorValue(number.error()));
+  if (!at_once) Finish(id, tid, *number);
 }
 
 void Notifier::Finish(uint64_t id, Tid tid, int64_t result) {

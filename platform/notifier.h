@@ -24,6 +24,7 @@ class Notifier {
         report_results_(report_results) {}
 
   Result<> Start();
+  void SettleGifts(Tid tid) { const absl::MutexLock closed(&GivingLock(tid)); }
 
  private:
   void Serve();
@@ -34,8 +35,7 @@ class Notifier {
 
   absl::Mutex& GivingLock(Tid tid) { return giving_[HostPid(tid) % giving_.size()]; }
 
-  // Held until our own copy of a descriptor that we gave is closed, which can be after the guest
-  // has closed its copy. Its next call waits for that, so no lock or close event comes late.
+  // Held until our own copy of a descriptor that we gave is closed.
   std::array<absl::Mutex, 64> giving_;
   OwnedFd listener_;
   EventLoop& loop_;

@@ -69,6 +69,10 @@ Result<> Platform::Start(Supervisor& supervisor) {
   return notifier_->Start();
 }
 
+void Platform::SettleGifts(Tid tid) {
+  if (notifier_) notifier_->SettleGifts(tid);
+}
+
 void Platform::Wake(Tid tid) {
   loop_.Post([this, tid] { tracer_->Wake(tid); });
 }

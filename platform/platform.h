@@ -36,7 +36,8 @@ std::string_view LoaderImage();
 Errno EnterLoader(std::span<const sock_filter> filter, bool with_listener, char* const* arguments,
                   char* const* environment);
 
-// Use on the thread that runs `loop`, but for Wake. Lives as long as the process.
+// Use on the thread that runs `loop`, but for what is marked thread-safe. Lives as long as the
+// process.
 class Platform {
  public:
   Platform(EventLoop& loop, Options options);
@@ -51,6 +52,8 @@ class Platform {
 
   // Says that the ticket that `tid` is parked on is ready. Thread-safe.
   void Wake(Tid tid);
+  // Returns once we hold no copy of a descriptor that `tid` was given. Thread-safe.
+  void SettleGifts(Tid tid);
 
  private:
   EventLoop& loop_;

@@ -67,7 +67,9 @@ void Identity::Commit(IdKind kind, const Ids& ids) {
     if (users_.effective != 0 && ids.effective == 0)
       capabilities_.effective = capabilities_.permitted;
   }
-  (kind == IdKind::kUser ? users_ : groups_) = ids;
+  Ids& held = kind == IdKind::kUser ? users_ : groups_;
+  if (held.effective != ids.effective || held.file_system != ids.file_system) ++changes_;
+  held = ids;
   Publish();
 }
 
@@ -110,6 +112,7 @@ uint32_t Identity::SetFileSystemId(IdKind kind, NewId id) {
   const uint32_t former = ids.file_system;
   if (!id || (!ids.Has(*id) && !MaySet(kind))) return former;
   ids.file_system = *id;
+  if (former != *id) ++changes_;
   if (kind == IdKind::kUser && (secure_bits_ & SECBIT_NO_SETUID_FIXUP) == 0) {
     if (former == 0 && *id != 0) capabilities_.effective &= ~kFileCapabilities;
     if (former != 0 && *id == 0)

@@ -49,6 +49,8 @@ class Identity {
   const Capabilities& capabilities() const { return capabilities_; }
   uint32_t secure_bits() const { return secure_bits_; }
   bool no_new_privileges() const { return no_new_privileges_; }
+  // How often the effective or file system ids have changed.
+  uint64_t changes() const { return changes_; }
   bool Has(int capability) const { return files_.Has(capability); }
 
   const fs::Credentials& ForFiles() const { return files_; }
@@ -81,6 +83,7 @@ class Identity {
   Ids users_;
   Ids groups_;
   Capabilities capabilities_;
+  uint64_t changes_ = 0;
   uint32_t secure_bits_ = 0;
   bool no_new_privileges_ = false;
   fs::Credentials files_;  // Holds the supplementary groups; Publish keeps the rest current.

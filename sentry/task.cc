@@ -77,6 +77,9 @@ void Task::OnExec(Tid leader) {
   ChangeIdentity().OnExec();
   loading_ = std::move(proposed_);
   *process_ = {leader, loading_ ? loading_->program : nullptr};
+  const bool plain = identity_->users().real == identity_->users().effective &&
+                     identity_->groups().real == identity_->groups().effective;
+  process_->dumpable_at = plain ? std::optional(identity_->changes()) : std::nullopt;
   if (!process_->program) return;
   if (const Result<fs::Attributes> program = process_->program->StatRecent(); program.ok()) {
     process_->running = kernel_.view().MarkRunning(program->key());

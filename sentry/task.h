@@ -27,7 +27,8 @@ struct Process {
   Tid leader{};
   fs::NodePtr program;
   std::shared_ptr<void> running;  // See View::MarkRunning.
-  bool dumpable = true;
+  // Dumpable while Identity::changes() is this: a change of ids ends it, as on Linux.
+  std::optional<uint64_t> dumpable_at = 0;
   GuestPtr<platform::loader::Plan> plan;  // Where its loader keeps it.
 };
 

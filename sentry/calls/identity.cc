@@ -165,10 +165,10 @@ Result<int64_t> SysPrctl(Task& task, int option, uint64_t second, uint64_t third
   const Identity& identity = task.identity();
   switch (option) {
     case PR_GET_DUMPABLE:
-      return Truth(task.process().dumpable);
+      return Truth(task.process().dumpable_at == identity.changes());
     case PR_SET_DUMPABLE:  // The real one would hide the guest's memory from the sentry.
       if (second > 1) return Errno{EINVAL};
-      task.process().dumpable = second == 1;
+      task.process().dumpable_at = second == 1 ? std::optional(identity.changes()) : std::nullopt;
       return int64_t{0};
     case PR_GET_KEEPCAPS:
       return Truth((identity.secure_bits() & SECBIT_KEEP_CAPS) != 0);

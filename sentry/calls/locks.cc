@@ -22,6 +22,7 @@ constexpr int kRetryMilliseconds = 5;
 constexpr Errno kAgainOnCopy{static_cast<int>(-platform::kRestartAlways)};
 
 Result<OwnedFd> LockableCopyOf(Task& task, GuestFd fd) {
+  task.kernel().platform().SettleGifts(task.tid());  // Or closing would not release the lock.
   const Descriptor descriptor = TRY(task.DescribeOpen(fd));
   if (descriptor.is_stray()) return Errno{ENOLCK};
   const OpenFile* file = descriptor.file();

@@ -34,15 +34,17 @@ Outcome GiveFifo(Task& task, fs::OpenNode fifo, int flags) {
 Outcome Give(Task& task, fs::OpenNode opened, int flags) {
   OpenFiles& files = task.kernel().open_files();
   const bool close_on_exec = (flags & O_CLOEXEC) != 0;
+  // Only a watcher can tell when a file or directory is closed, unless it is locked.
+  const bool may_linger = !task.kernel().view().watches().active();
   if (!opened.fd.valid()) {
     const int kept = flags & (O_PATH | O_DIRECTORY | O_NOFOLLOW | O_NONBLOCK | O_APPEND);
     return platform::GiveFd{TRY(files.OpenStandIn(opened.node, kept)), close_on_exec,
-                            (flags & O_PATH) != 0};
+                            (flags & O_PATH) != 0, may_linger};
   }
   if (opened.node->type() == S_IFIFO) return GiveFifo(task, std::move(opened), flags);
   if (opened.node->type() == S_IFCHR) return GiveDevice(task, std::move(opened), flags);
   if (opened.node->parent()) TRY(files.Note(opened.fd.get(), opened.node));
-  return platform::GiveFd{std::move(opened.fd), close_on_exec};
+  return platform::GiveFd{std::move(opened.fd), close_on_exec, false, may_linger};
 }
 
 }  // namespace

@@ -96,7 +96,7 @@ Outcome SysLoaderNextFile(Task& task, GuestPtr<platform::loader::Plan> out) {
   }
   Outcome outcome = platform::Return{0};
   if (!exec->files.empty()) {
-    outcome = platform::GiveFd{std::move(exec->files.front()), true};
+    outcome = platform::GiveFd{.fd = std::move(exec->files.front()), .may_linger = true};
     exec->files.pop_front();
   }
   if (exec->files.empty()) exec.reset();

@@ -112,7 +112,8 @@ PROBE(open_at_the_descriptor_limit) {
   InOldAndNewTree([] {
     InChild([] {
       MUST(mkfifo("fifo", 0600));
-      const rlimit limit{.rlim_cur = 8, .rlim_max = 8};
+      // Taking a descriptor by ptrace needs room above the soft limit: see docs/architecture.md.
+      const rlimit limit{.rlim_cur = 8, .rlim_max = 10};
       MUST(setrlimit(RLIMIT_NOFILE, &limit));
       for (int round = 0; round < 6; ++round) SHOW(open("other", O_RDONLY));
       SHOW(open("made", O_CREAT | O_WRONLY, 0644));
