@@ -7,5 +7,5 @@ target_link_libraries(picket-bench PRIVATE picket_bench)
 
 # What picket-bench runs under each peer to time single calls.
 add_executable(picket-bench-calls calls_main.cc)
-target_link_libraries(picket-bench-calls PRIVATE benchmark::benchmark)
+target_link_libraries(picket-bench-calls PRIVATE picket_bench benchmark::benchmark)
 add_dependencies(picket-bench picket-bench-calls)

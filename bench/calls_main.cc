@@ -10,9 +10,14 @@
 
 #include <array>
 #include <cerrno>
+#include <cstdlib>
 #include <cstring>
+#include <optional>
 #include <string>
 
+#include "bench/tcp.h"
+
+namespace picket::bench {
 namespace {
 
 constexpr const char* kFile = "a/b/file";
@@ -64,6 +69,43 @@ bool Spawn() {
          Succeeds(child);
 }
 
+Result<> TcpConnect() {
+  static const Result<Listener> kListener = Listener::Open();
+  if (!kListener.ok()) return kListener.error();
+  const OwnedFd client = TRY(kListener->Connect());
+  TRY(kListener->Accept());
+  return Ok{};
+}
+
+template <size_t kBlock>
+Result<> OverLoopback() {
+  static std::optional<Answerer> answerer;
+  static OwnedFd connection;
+  if (!connection.valid()) {
+    connection = TRY(answerer.emplace(TRY(Listener::Open()), kBlock).listener().Connect());
+  }
+  return Exchange(connection.get(), kBlock);
+}
+
+// picket-bench answers, and says where.
+Result<> ToTheHost() {
+  static OwnedFd connection;
+  if (!connection.valid()) {
+    const char* host = std::getenv("ANSWERER_HOST");
+    const char* port = std::getenv("ANSWERER_PORT");
+    if (host == nullptr || port == nullptr) return Errno{EDESTADDRREQ};
+    connection = TRY(Connect(host, port));
+  }
+  return Exchange(connection.get(), kLargeBlock);
+}
+
+template <Result<> (*kRun)()>
+bool Reporting() {
+  const Result<> result = kRun();
+  if (!result.ok()) errno = static_cast<int>(result.error());
+  return result.ok();
+}
+
 struct Call {
   const char* name;
   bool (*run)();
@@ -78,6 +120,10 @@ constexpr auto kCalls = std::to_array<Call>({
     {"create-unlink", CreateUnlink},
     {"fork", Fork},
     {"spawn", Spawn},
+    {"tcp-connect", Reporting<TcpConnect>},
+    {"tcp-round-trip", Reporting<OverLoopback<1>>},
+    {"tcp-throughput", Reporting<OverLoopback<kLargeBlock>>},
+    {"gate-throughput", Reporting<ToTheHost>},
 });
 
 void Repeat(benchmark::State& state, const Call& call) {
@@ -90,7 +136,7 @@ void Repeat(benchmark::State& state, const Call& call) {
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int Main(int argc, char** argv) {
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
   for (const Call& call : kCalls) {
@@ -99,3 +145,7 @@ int main(int argc, char** argv) {
   }
   return benchmark::RunSpecifiedBenchmarks() > 0 ? 0 : 1;
 }
+
+}  // namespace picket::bench
+
+int main(int argc, char** argv) { return picket::bench::Main(argc, argv); }

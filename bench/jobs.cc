@@ -46,12 +46,14 @@ constexpr const char* kImports =
 
 Words Shell(const char* script) { return {"sh", "-ec", script}; }
 
-Job Call(std::string_view name) {
+Job Call(std::string_view name, bool calls_the_host = false) {
   return {name,
           Kind::kCall,
           R"(cp "$PROGRAMS/picket-bench-calls" .; mkdir -p a/b; touch a/b/file)",
           {"./picket-bench-calls", Cat("--benchmark_filter=^", name, "/"),
-           "--benchmark_min_time=0.1", "--benchmark_format=json"}};
+           "--benchmark_min_time=0.1", "--benchmark_format=json"},
+          "",
+          calls_the_host};
 }
 
 }  // namespace
@@ -78,6 +80,10 @@ std::span<const Job> Jobs() {
       Call("create-unlink"),
       Call("fork"),
       Call("spawn"),
+      Call("tcp-connect"),
+      Call("tcp-round-trip"),
+      Call("tcp-throughput"),
+      Call("gate-throughput", /*calls_the_host=*/true),
   };
   return kJobs;
 }

@@ -22,7 +22,8 @@ struct Job {
   std::string_view prepare;
   // Must leave the folder as it found it: natively, its changes would reach the next round.
   Words command;
-  std::string_view output;  // What the command must print, unless it is a kCall.
+  std::string_view output;      // What the command must print, unless it is a kCall.
+  bool calls_the_host = false;  // It is given an Answerer (tcp.h) outside the sandbox.
 };
 
 std::span<const Job> Jobs();

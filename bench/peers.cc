@@ -6,7 +6,10 @@ namespace picket::bench {
 namespace {
 
 Words Picket(const Setting& setting, const char* option, const char* value) {
-  return {setting.programs + "/picket", "run", "--mode", setting.mode, option, value, "--"};
+  Words words = {setting.programs + "/picket", "run", "--mode", setting.mode, option, value};
+  words.insert(words.end(), setting.options.begin(), setting.options.end());
+  words.emplace_back("--");
+  return words;
 }
 
 constexpr auto kPeers = std::to_array<Peer>({

@@ -13,6 +13,7 @@ using Words = std::vector<std::string>;
 struct Setting {
   std::string programs;  // The folder of `picket` and `picket-bench-calls`.
   std::string mode;      // Picket's --mode.
+  Words options;         // Its others.
 };
 
 struct Peer {

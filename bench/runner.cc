@@ -8,12 +8,14 @@
 
 #include <chrono>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "base/fd.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "bench/tcp.h"
 
 namespace picket::bench {
 namespace {
@@ -77,6 +79,11 @@ absl::Status Runner::Prepare(const Job& job) const {
 
 absl::StatusOr<double> Runner::Time(const Job& job, const Peer& peer) const {
   Words argv = peer.prefix(setting_);
+  std::optional<Answerer> answerer;
+  if (job.calls_the_host) {
+    answerer.emplace(TRY_STATUS(Explain(Listener::Open(), "cannot listen")), kLargeBlock);
+    argv = TRY_STATUS(PrefixToReach(peer, answerer->listener().port));
+  }
   argv.insert(argv.end(), job.command.begin(), job.command.end());
   const Finished finished = TRY_STATUS(Run(std::move(argv), FolderOf(job)));
   if (job.kind == Kind::kCall) return SecondsPerCall(finished.output);
@@ -84,6 +91,21 @@ absl::StatusOr<double> Runner::Time(const Job& job, const Peer& peer) const {
     return absl::InternalError(Cat("printed \"", finished.output, "\", not \"", job.output, "\""));
   }
   return finished.seconds;
+}
+
+absl::StatusOr<Words> Runner::PrefixToReach(const Peer& peer, uint16_t port) const {
+  constexpr const char* kName = "bench.example.com";
+  const std::string policy = scratch_ + "/policy.yaml";
+  const OwnedFd file =
+      TRY_STATUS(Explain(OpenAt(AT_FDCWD, policy, O_WRONLY | O_CREAT | O_TRUNC, 0644), policy));
+  TRY_STATUS(
+      Explain(WriteAll(file.get(), Cat("network: {hosts: {", kName, ": 127.0.0.1}}\n")), policy));
+  Setting setting = setting_;
+  setting.options = {"--policy", policy, "--allow-host", Cat(kName, ":", port)};
+  Words words = peer.prefix(setting);
+  const char* host = words.empty() ? "127.0.0.1" : kName;
+  words.insert(words.end(), {"env", Cat("ANSWERER_HOST=", host), Cat("ANSWERER_PORT=", port)});
+  return words;
 }
 
 std::string Runner::FolderOf(const Job& job) const { return Cat(scratch_, "/jobs/", job.name); }

@@ -1,6 +1,7 @@
 // Prepares jobs and times them, all within one scratch folder.
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -26,6 +27,8 @@ class Runner {
     double seconds = 0;
   };
 
+  // The words that run a command under `peer`, and let it reach this port of the host.
+  absl::StatusOr<Words> PrefixToReach(const Peer& peer, uint16_t port) const;
   std::string FolderOf(const Job& job) const;
   absl::StatusOr<Finished> Run(Words argv, const std::string& folder) const;
 
