@@ -159,7 +159,8 @@ Result<Address> Binding::SourceFor(const Address& destination) const {
 void Binding::Describe(info::SocketInfo& info) const {
   info.local = {SeenAs(socket_.family(), local.address), local.port};
   if (remote) info.remote = {SeenAs(socket_.family(), remote->address), remote->port};
-  info.v6_only = v6_only();
+  // Linux counts a socket that is bound to one IPv6 address as such too.
+  info.v6_only = v6_only() || (local.address.family == AF_INET6 && !local.address.IsUnspecified());
 }
 
 }  // namespace picket::netstack

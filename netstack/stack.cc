@@ -150,9 +150,14 @@ void Stack::Sweep() {
 
 std::vector<info::SocketInfo> Stack::List() {
   MarkClosedSockets();
+  UnreadBytes unread = count_unread_ ? count_unread_() : UnreadBytes();
   std::vector<info::SocketInfo> list;
   for (const auto& [inode, socket] : sockets_) {
-    if (!socket->closed()) list.push_back(socket->Describe());
+    if (socket->closed()) continue;
+    info::SocketInfo& entry = list.emplace_back(socket->Describe());
+    if (entry.type == SOCK_STREAM && entry.state == info::SocketState::kEstablished) {
+      entry.receive_queue = unread[entry.inode];
+    }
   }
   std::ranges::sort(list, {}, &info::SocketInfo::inode);
   return list;

@@ -11,6 +11,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -47,6 +48,9 @@ class Stack {
   // An idle socket with the options and the bound address of `spent`, to take its place.
   Result<OwnedFd> Renew(const Caller& caller, Socket& spent, int flags);
   std::vector<info::SocketInfo> List();
+  // For List. How much waits in a stream can be asked only of its stand-in, which the guest holds.
+  using UnreadBytes = absl::flat_hash_map<uint64_t, uint32_t>;  // By inode.
+  void CountUnreadWith(std::function<UnreadBytes()> count) { count_unread_ = std::move(count); }
   // What the guest calls the Unix socket that the kernel calls `name`.
   std::string GuestName(const std::string& name) const;
 
@@ -86,6 +90,7 @@ class Stack {
   // The last few closed Unix datagram sockets: what they sent may still be unread.
   std::deque<std::pair<Inode, std::string>> departed_;
 
+  std::function<UnreadBytes()> count_unread_;
   OwnedFd census_;
   OwnedFd meeting_place_;
   std::string meeting_name_;

@@ -1,6 +1,7 @@
 #include "sentry/sweep.h"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 
 #include "base/strings.h"
 #include "sentry/kernel.h"
@@ -34,6 +35,22 @@ void SweepOpenFiles(Kernel& kernel) {
     for (const uint64_t inode : MappedInodes(*task)) in_use.insert(inode);
   }
   kernel.open_files().Sweep(in_use, in_flight);
+}
+
+absl::flat_hash_map<uint64_t, uint32_t> CountUnreadBytes(Kernel& kernel) {
+  absl::flat_hash_map<uint64_t, uint32_t> unread;
+  for (const Task* task : kernel.OnePerFileTable()) {
+    const Result<std::vector<GuestFd>> fds = task->ListDescriptors();
+    if (!fds.ok()) continue;
+    for (const GuestFd fd : *fds) {
+      const Result<OwnedFd> copy = kernel.Borrow(*task, fd);
+      struct stat info {};
+      if (!copy.ok() || fstat(copy->get(), &info) < 0 || !S_ISSOCK(info.st_mode)) continue;
+      int bytes = 0;
+      if (ioctl(copy->get(), FIONREAD, &bytes) == 0) unread[info.st_ino] = bytes;
+    }
+  }
+  return unread;
 }
 
 }  // namespace picket::sentry

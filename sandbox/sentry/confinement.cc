@@ -93,7 +93,7 @@ void AllowMessages(AllowList& allow) {
   allow.filter.rules.push_back({SYS_socketpair,
                                 FilterAction::kAllow,
                                 {IntIs(0, AF_UNIX), IntIs(1, SOCK_SEQPACKET | SOCK_CLOEXEC)}});
-  allow.OneOf(SYS_ioctl, 1, {FIONBIO, SIOCOUTQ, TIOCGPTN});
+  allow.OneOf(SYS_ioctl, 1, {FIONBIO, FIONREAD, SIOCOUTQ, TIOCGPTN});
 }
 
 // netstack/stand_in.cc. Only Unix sockets, in a network namespace that holds nothing but the

@@ -23,6 +23,7 @@
 #include "sandbox/sentry/view_builder.h"
 #include "sentry/kernel.h"
 #include "sentry/program.h"
+#include "sentry/sweep.h"
 #include "sentry/table/guest_filter.h"
 #include "sentry/terminals.h"
 #include "wire/launch.h"
@@ -179,6 +180,7 @@ Errno Serve(EventLoop& loop, platform::Platform& platform, sentry::Kernel& kerne
     const sentry::Kernel::Lock lock(kernel);
     watches.Service();
   }));
+  kernel.network().CountUnreadWith([&kernel] { return sentry::CountUnreadBytes(kernel); });
   TRY(loop.Watch(kernel.network().poller().fd(), [&kernel] {
     const sentry::Kernel::Lock lock(kernel);
     kernel.network().poller().Service();

@@ -124,14 +124,15 @@ struct Client {
   std::string name;
   std::string protocol;
   std::string output;
+  std::string refusal = "Could not resolve host";
 };
 
 constexpr const char* kGitOutput = "100000\nrefs/heads/main\nrefs/heads/pushed\n";
 const Client kCurl = {"curl", "http", "hello\n588895\n"};
 const Client kGitHttp = {"git_http", "http", kGitOutput};
 const Client kGitSsh = {"git_ssh", "ssh", kGitOutput};
-const Client kPip = {"pip", "http", "hello from pip\n"};
-const Client kNpm = {"npm", "http", "hello from npm\n"};
+const Client kPip = {"pip", "http", "hello from pip\n", "No matching distribution"};
+const Client kNpm = {"npm", "http", "hello from npm\n", "ENOTFOUND"};
 
 class OriginTest : public NetworkProgramTest {
  protected:
@@ -179,7 +180,7 @@ class AllowedClientTest : public OriginTest {
  protected:
   void Check(const Client& client) {
     const Words words = Prepare(client, kName);
-    EXPECT_THAT(Sandboxed(words, {"--allow-host", "other.example.com"}), FailsWith(""));
+    EXPECT_THAT(Sandboxed(words, {"--allow-host", "other.example.com"}), FailsWith(client.refusal));
     EXPECT_THAT(Sandboxed(words, {"--allow-host", Authority()}), Prints(client.output));
   }
 };
