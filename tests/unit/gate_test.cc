@@ -251,9 +251,11 @@ TEST_F(GateTest, ReachesListedUnixSocketsAndPassesNoDescriptor) {
        {std::pair(guest.get(), server.get()), {server.get(), guest.get()}}) {
     for (const char* bytes : {"a", "bc", "d"}) {
       Must(SendMessage(from, bytes, other.get()), "send");
-      const Message message = Must(ReceiveMessage(to, 8), "receive");
-      EXPECT_EQ(message.bytes, bytes);
-      EXPECT_FALSE(message.fd.valid());
+      for (const char byte : std::string_view{bytes}) {
+        const Message message = Must(ReceiveMessage(to, 1), "receive");
+        EXPECT_EQ(message.bytes, std::string(1, byte));
+        EXPECT_FALSE(message.fd.valid());
+      }
     }
   }
 }
