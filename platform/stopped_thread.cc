@@ -18,7 +18,7 @@ Result<int64_t> ValueOf(int64_t result) {
   return result;
 }
 
-// The calls of the loader's Receive(). They are direct, so they stop only under `--trap all`.
+// The calls of the loader's Receive(). The sentry would let each of them continue.
 bool IsPartOfReceive(const Call& call) {
   switch (call.number) {
     case SYS_socketpair:

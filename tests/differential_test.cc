@@ -55,6 +55,10 @@ bool Applies(const std::string& probe, const Setting& setting) {
   return true;
 }
 
+bool HostHasIpv6() {
+  return Execute({.argv = {"grep", "-qw", "lo", "/proc/net/if_inet6"}}).exit_code == 0;
+}
+
 std::vector<std::string> Lines(const std::string& text) {
   std::vector<std::string> lines;
   std::istringstream stream(text);
@@ -142,6 +146,9 @@ class Differential : public testing::Test {
 
   void TestBody() override {
     if (const auto obstacle = setting_.variant.Obstacle()) GTEST_SKIP() << *obstacle;
+    if (probe_.find("ipv6") != std::string::npos && !HostHasIpv6()) {
+      GTEST_SKIP() << "The host has no ::1 to compare with.";
+    }
     const Starter starter = setting_.variant.starter;
     const Testbed bed(setting_.variant);
     ExpectSame(RunNatively(probe_, starter), RunSandboxed(bed, probe_, setting_.place),
