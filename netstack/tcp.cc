@@ -196,7 +196,7 @@ Result<OwnedFd> ConnectFromOutside(Stack& stack, uint16_t port, const Endpoint& 
                                                         {info::kLoopback6, info::kLoopback6},
                                                         {info::kUplink4, info::kGateway4},
                                                         {info::kUplink6, info::kGateway6}}};
-  if (!IsLoopback(peer.address)) std::ranges::rotate(routes, routes.begin() + 2);
+  if (!IsLoopback(peer.address)) std::rotate(routes.begin(), routes.begin() + 2, routes.end());
   OwnedFd client = TRY(stand_in::Make(SOCK_STREAM | SOCK_NONBLOCK));
   for (const auto& [to, from] : routes) {
     if (JoinListener(stack, client.get(), {{to, port}, {from, peer.port}}).ok()) return client;

@@ -39,7 +39,7 @@ struct Envelope {
   static Envelope Parse(std::string name) {
     name.erase(0, stand_in::AbstractName("").size());
     name.resize(2 * sizeof(sockaddr_in6) + 2 * sizeof(int));
-    const std::string_view numbers = std::string_view(name).substr(2 * sizeof(sockaddr_in6));
+    const std::string_view numbers = std::string_view{name}.substr(2 * sizeof(sockaddr_in6));
     return {*ParseEndpoint(AF_INET6, name),
             *ParseEndpoint(AF_INET6, name.substr(sizeof(sockaddr_in6))), FromBytes<int>(numbers),
             FromBytes<int>(numbers.substr(sizeof(int)))};
