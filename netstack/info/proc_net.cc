@@ -122,6 +122,15 @@ std::string Totals6(const Network& /*network*/, const SocketLister& sockets) {
              "\nUDPLITE6: inuse 0\nRAW6: inuse 0\nFRAG6: inuse 0 memory 0\n");
 }
 
+// Readers find a counter by its name. This is the only one that is known.
+std::string Counters(const Network& /*network*/, const SocketLister& sockets) {
+  const auto established = std::ranges::count_if(sockets(), [](const SocketInfo& socket) {
+    return socket.family != AF_UNIX && socket.type == SOCK_STREAM &&
+           socket.state == SocketState::kEstablished;
+  });
+  return Cat("Tcp: CurrEstab\nTcp: ", established, "\n");
+}
+
 std::string Addresses6(const Network& network, const SocketLister& /*sockets*/) {
   constexpr unsigned kHostScope = 0x10;
   std::string text;
@@ -196,6 +205,7 @@ constexpr auto kFiles = std::to_array<ProcNetFile>({
     {"route", Routes},
     {"sockstat", Totals},
     {"sockstat6", Totals6},
+    {"snmp", Counters},
     {"tcp", IpTable<AF_INET, SOCK_STREAM>},
     {"tcp6", IpTable<AF_INET6, SOCK_STREAM>},
     {"udp", IpTable<AF_INET, SOCK_DGRAM>},

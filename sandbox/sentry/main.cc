@@ -156,7 +156,7 @@ absl::Status AddInit(const wire::Spec& spec, Walled& walled, sentry::Kernel& ker
         Explain(ClaimTerminal(kernel, walled.terminal.master.get(), identity.ForFiles()), kWhat));
     TRY_STATUS(Explain(kernel.open_files().Note(peer.get(), node), kWhat));
   }
-  const absl::Status found = PrepareInit(init, spec.arguments(0), SearchPath(spec), terminal_fd);
+  absl::Status found = PrepareInit(init, spec.arguments(0), SearchPath(spec), terminal_fd);
   if (!found.ok()) {
     ReportFailure(absl::IsNotFound(found) ? Failed::NOT_FOUND : Failed::NOT_EXECUTABLE, found);
   }

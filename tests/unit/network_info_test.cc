@@ -229,6 +229,7 @@ TEST_F(NetworkInfoTest, WritesProcNetAsLinuxDoes) {
               HasSubstr("00000000000000000000000000000001 01 80 10 80       lo\n"));
   EXPECT_THAT(ProcNet("route"), HasSubstr("\neth0\t00000000\t0202000A\t0003\t0\t0\t0\t00000000\t"));
   EXPECT_THAT(ProcNet("sockstat"), HasSubstr("sockets: used 7\nTCP: inuse 2 "));
+  EXPECT_EQ(ProcNet("snmp"), "Tcp: CurrEstab\nTcp: 1\n");
 }
 
 }  // namespace
