@@ -11,12 +11,12 @@ namespace picket {
 namespace {
 
 void Log(spdlog::level::level_enum level, std::string_view label, std::string_view message) {
-  static spdlog::logger* const logger = [] {
+  static spdlog::logger* const kLogger = [] {
     auto* made = new spdlog::logger("picket", std::make_shared<spdlog::sinks::stderr_sink_mt>());
     made->set_pattern("%n: %v", spdlog::pattern_time_type::utc);
     return made;
   }();
-  logger->log(level, std::string(label) + Printable(message));
+  kLogger->log(level, std::string(label) + Printable(message));
 }
 
 // The length of the harmless character that starts `text`, or 0.

@@ -152,6 +152,7 @@ bool HostFile::StillNamed() {
   }
   const Result<int> from = parent_ ? parent_->Handle() : Handle();
   const Result<struct statx> info = from.ok() ? StatAt(*from, name_) : from.error();
+  if (info.Is(EMFILE) || info.Is(ENFILE) || info.Is(ENOMEM)) return true;  // No sign that it went.
   if (!info.ok() || FileId::Of(*info) != id() || (info->stx_mode & S_IFMT) != type()) return false;
   Observe(*info);
   named_call_ = host_.call_;

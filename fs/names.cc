@@ -105,7 +105,8 @@ Result<> CheckRenameAllowed(const Caller& caller, const Parent& from, Node& sour
     if (exchange && target->is_directory()) TRY(CheckAccess(caller, *target, W_OK));
   }
   if (source.is_mount_root() || (target != nullptr && target->is_mount_root())) return Errno{EBUSY};
-  if (!exchange && target != nullptr && target->has_mounts()) return Errno{ENOTEMPTY};
+  if (target != nullptr && target->has_mounts()) return Errno{exchange ? EBUSY : ENOTEMPTY};
+  if (exchange && source.has_mounts()) return Errno{EBUSY};
   return Ok{};
 }
 

@@ -74,7 +74,7 @@ class Node : public std::enable_shared_from_this<Node> {
   const std::string& name() const { return name_; }
   const Mount& mount() const;
   bool is_mount_root() const { return mount().root.get() == this; }
-  bool has_mounts() const { return !mounted_.empty(); }
+  bool has_mounts() const { return !mounted_.empty() || !towards_mounts_.empty(); }
   // Its name has gone, or leads elsewhere now.
   bool removed() const { return removed_; }
   // From `top`, which is left out, or from the view's root. Each name follows a slash.
@@ -148,6 +148,9 @@ class Node : public std::enable_shared_from_this<Node> {
   size_t cache_slot_ = 0;  // In the view's cache, if that still holds this node.
   std::map<std::string, Node*, std::less<>> children_;  // Those alive; each takes itself out.
   std::map<std::string, NodePtr, std::less<>> mounted_;
+  // Subdirectories with mounts beneath them. One that the host has taken away stays here, and
+  // leaves its mounts to the next directory of that name.
+  std::map<std::string, NodePtr, std::less<>> towards_mounts_;
   std::shared_ptr<OwnedFd> private_fifo_;
 };
 

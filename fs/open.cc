@@ -96,7 +96,7 @@ Result<int> CheckOpenFlags(int flags) {
   return flags;
 }
 
-Result<OpenNode> Open(const Caller& caller, NodePtr start, std::string_view path, int flags,
+Result<OpenNode> Open(const Caller& caller, const NodePtr& start, std::string_view path, int flags,
                       mode_t mode) {
   // The host can replace a file between our finding and opening it, as editors do when they save.
   for (int tries = 8;; --tries) {

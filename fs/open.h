@@ -16,7 +16,7 @@ Result<int> CheckOpenFlags(int flags);
 //  - none for a directory or with O_PATH: the guest may hold neither;
 //  - for a FIFO, an O_PATH handle to be reopened, which can wait;
 //  - otherwise the host's own, with the access asked for.
-Result<OpenNode> Open(const Caller& caller, NodePtr start, std::string_view path, int flags,
+Result<OpenNode> Open(const Caller& caller, const NodePtr& start, std::string_view path, int flags,
                       mode_t mode);
 
 // The same, for a file that is already found.

@@ -15,6 +15,7 @@ struct Time {
 
   static Time Now();
   static Time Of(const statx_timestamp& time) { return {time.tv_sec, time.tv_nsec}; }
+  // NOLINTNEXTLINE(modernize-use-nullptr): it mistakes the 0 in the generated code.
   friend auto operator<=>(const Time&, const Time&) = default;
 };
 

@@ -25,6 +25,20 @@ void View::Attach(const NodePtr& directory, const std::string& name, NodePtr roo
   root->parent_ = directory;
   root->name_ = name;
   directory->mounted_[name] = std::move(root);
+  MarkWay(*directory);
+}
+
+void View::MarkWay(Node& node) {
+  for (Node* at = &node; at->parent_ && !at->is_mount_root(); at = at->parent_.get()) {
+    at->parent_->towards_mounts_[at->name_] = at->shared_from_this();
+  }
+}
+
+void View::UnmarkWay(Node& node) {
+  for (Node* at = &node; at->parent_ && !at->is_mount_root(); at = at->parent_.get()) {
+    at->parent_->towards_mounts_.erase(at->name_);
+    if (at->parent_->has_mounts()) break;
+  }
 }
 
 Result<NodePtr> View::Child(const NodePtr& directory, std::string_view name) {
@@ -81,6 +95,7 @@ void View::Removed(Node& node) {
 }
 
 void View::Moved(Node& node, NodePtr directory, std::string name) {
+  if (node.has_mounts()) UnmarkWay(node);
   if (!node.removed_) node.parent_->children_.erase(node.name_);
   if (const auto old = directory->children_.find(name); old != directory->children_.end()) {
     Removed(*old->second);
@@ -89,6 +104,17 @@ void View::Moved(Node& node, NodePtr directory, std::string name) {
   node.parent_ = std::move(directory);
   node.name_ = std::move(name);
   node.removed_ = false;
+
+  const auto former = node.parent_->towards_mounts_.find(node.name_);
+  if (former != node.parent_->towards_mounts_.end() && node.is_directory()) {
+    // Copied, since the guest may still be in the former one.
+    const Node& bequeather = *former->second;
+    node.towards_mounts_.insert(bequeather.towards_mounts_.begin(),
+                                bequeather.towards_mounts_.end());
+    node.mounted_.insert(bequeather.mounted_.begin(), bequeather.mounted_.end());
+    for (const auto& [mount_name, root] : node.mounted_) root->parent_ = node.shared_from_this();
+  }
+  if (node.has_mounts()) MarkWay(node);
 }
 
 Result<OwnedFd> View::FifoHandle(Node& fifo) {

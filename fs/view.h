@@ -52,6 +52,10 @@ class View {
   bool IsRunning(FileKey file) const { return running_.contains(file); }
 
  private:
+  // Keep Node::towards_mounts_ true for the ancestors of `node`.
+  static void MarkWay(Node& node);
+  static void UnmarkWay(Node& node);
+
   Host& host_;
   OwnedFd scratch_;
   Watches watches_;

@@ -40,7 +40,8 @@ Result<NodePtr> Walk::Follow(NodePtr directory, NodePtr node) {
 // NOLINTNEXTLINE(misc-no-recursion)
 Result<Parent> Walk::ResolveParent(NodePtr start, std::string_view path) {
   if (path.empty()) return Errno{ENOENT};
-  NodePtr at = path.front() == '/' ? caller_.view.root() : std::move(start);
+  NodePtr at = std::move(start);
+  if (path.front() == '/') at = caller_.view.root();
   size_t begin = path.find_first_not_of('/');
   if (begin == std::string_view::npos) return Parent{std::move(at)};
   while (true) {

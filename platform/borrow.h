@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/socket.h>
+
 #include "base/fd.h"
 #include "base/result.h"
 #include "platform/call.h"
@@ -19,5 +21,17 @@ class Borrower {
 
   OwnedFd pidfd_;
 };
+
+// A SOL_SOCKET option of the descriptor in a call's register; zero if that is no socket.
+template <typename T>
+T SocketOption(const ThreadInfo& thread, uint64_t fd, int option) {
+  T value{};
+  socklen_t size = sizeof value;
+  const Result<Borrower> borrower = Borrower::For(thread.tid, thread.process);
+  if (!borrower.ok()) return value;
+  const Result<OwnedFd> socket = borrower->Borrow(GuestFd{static_cast<int>(fd)});
+  if (socket.ok()) getsockopt(socket->get(), SOL_SOCKET, option, &value, &size);
+  return value;
+}
 
 }  // namespace picket::platform

@@ -22,6 +22,12 @@ namespace picket::platform {
 enum class Tid : pid_t {};
 inline pid_t HostPid(Tid tid) { return static_cast<pid_t>(tid); }
 
+struct ThreadInfo {
+  Tid tid{};
+  Tid process{};
+  uint64_t loader = 0;  // The loader's entry point in this address space.
+};
+
 // An index into a guest's descriptor table. It never reaches a host call.
 enum class GuestFd : int {};
 inline int Number(GuestFd fd) { return static_cast<int>(fd); }

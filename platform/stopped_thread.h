@@ -11,12 +11,6 @@
 
 namespace picket::platform {
 
-struct ThreadInfo {
-  Tid tid{};
-  Tid process{};
-  uint64_t loader = 0;  // The loader's entry point in this address space.
-};
-
 // A thread in a ptrace stop. For the tracer thread only.
 //
 // The thread acts with every signal blocked, through the loader's code, and is left as it was. That

@@ -2,13 +2,20 @@
 
 #include "platform/tracer.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/ptrace.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "base/strings.h"
+#include "platform/short_transfer.h"
 
 namespace picket::platform {
 namespace {
@@ -18,10 +25,37 @@ constexpr int kStopsPerTurn = 64;
 
 void Interrupt(Tid tid) { ptrace(PTRACE_INTERRUPT, HostPid(tid), nullptr, 0); }
 
-Result<Tid> ThreadOfEvent(Tid tid) {
+// A thread that is killed in one stop moves on to its exit stop, where requests still succeed and
+// the message is its status. So check afterwards which stop it is in.
+Result<Tid> ThreadOfEvent(Tid tid, int event) {
   unsigned long message = 0;
   TRY(Succeeded(ptrace(PTRACE_GETEVENTMSG, HostPid(tid), nullptr, &message)));
+  siginfo_t info{};
+  TRY(Succeeded(ptrace(PTRACE_GETSIGINFO, HostPid(tid), nullptr, &info)));
+  if (info.si_code >> 8 != event) return Errno{ESRCH};
   return Tid{static_cast<pid_t>(message)};
+}
+
+bool IsFork(const Call& call) {
+  return call.number == SYS_clone || call.number == SYS_fork || call.number == SYS_vfork;
+}
+
+// Those of a thread's children that are traced and have not been reaped by us.
+std::vector<Tid> TracedChildren(Tid parent) {
+  const pid_t pid = HostPid(parent);
+  const Result<std::string> list =
+      ReadFileAt(AT_FDCWD, Cat(pid, "/task/", pid, "/children"), size_t{64} << 20);
+  std::vector<Tid> children;
+  if (!list.ok()) return children;
+  for (const absl::string_view word : absl::StrSplit(*list, ' ')) {
+    pid_t child = 0;
+    siginfo_t info{};
+    if (absl::SimpleAtoi(word, &child) &&
+        waitid(P_PID, child, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) == 0) {
+      children.push_back(Tid{child});
+    }
+  }
+  return children;
 }
 
 uint64_t CloneFlags(const Call& call) {
@@ -93,7 +127,7 @@ void Tracer::OnUnknownThread(const Stop& stop) {
     return;
   }
   if (!unclaimed_.insert_or_assign(stop.tid, stop).second) return;
-  // A parent killed in the middle of a fork never reports the child, which must not wait for ever.
+  // OnExiting finds most children whose parent was killed in the fork. None must wait for ever.
   if (!reaping_unclaimed_) ReapUnclaimed({});
 }
 
@@ -136,12 +170,7 @@ Result<> Tracer::OnEvent(Thread& thread, const Stop& stop) {
     case PTRACE_EVENT_EXEC:
       return OnExec(stop.tid);
     case PTRACE_EVENT_EXIT:
-      // A leader's end is not reported while other threads live, so note it now.
-      thread.exiting = true;
-      thread.held.reset();
-      for (PendingSteer& pending : steers_)
-        pending.caller.lost_ |= pending.caller.tid() == stop.tid;
-      return Succeeded(ptrace(PTRACE_CONT, HostPid(stop.tid), nullptr, 0));
+      return OnExiting(thread);
     default:
       thread.in_vfork = false;
       Resume(thread);
@@ -151,7 +180,28 @@ Result<> Tracer::OnEvent(Thread& thread, const Stop& stop) {
 
 Result<> Tracer::OnClone(Thread& parent, int event) {
   const uint64_t flags = CloneFlags(TRY(Registers::Read(parent.info.tid)).call());
-  const Tid tid = TRY(ThreadOfEvent(parent.info.tid));
+  Adopt(parent, TRY(ThreadOfEvent(parent.info.tid, event)), flags);
+  parent.in_vfork = event == PTRACE_EVENT_VFORK;
+  Resume(parent);
+  return Ok{};
+}
+
+Result<> Tracer::OnExiting(Thread& thread) {
+  const Tid tid = thread.info.tid;
+  // A leader's end is not reported while other threads live, so note it now.
+  thread.exiting = true;
+  thread.held.reset();
+  for (PendingSteer& pending : steers_) pending.caller.lost_ |= pending.caller.tid() == tid;
+  // Killed in a fork, it has not reported the child, which lives on.
+  if (const Call call = TRY(Registers::Read(tid)).call(); IsFork(call)) {
+    for (const Tid child : TracedChildren(tid)) {
+      if (Find(child) == nullptr) Adopt(thread, child, CloneFlags(call) & ~uint64_t{CLONE_THREAD});
+    }
+  }
+  return Succeeded(ptrace(PTRACE_CONT, HostPid(tid), nullptr, 0));
+}
+
+void Tracer::Adopt(const Thread& parent, Tid tid, uint64_t flags) {
   Thread& child = threads_[tid];
   child.info = {tid, (flags & CLONE_THREAD) != 0 ? parent.info.process : tid, parent.info.loader};
   child.errands = parent.errands;
@@ -163,14 +213,21 @@ Result<> Tracer::OnClone(Thread& parent, int event) {
     ++child.holds;
   }
   supervisor_.OnClone(parent.info.tid, tid, flags);
-  parent.in_vfork = event == PTRACE_EVENT_VFORK;
   if (const auto early = unclaimed_.extract(tid)) OnStop(early.mapped());
-  Resume(parent);
-  return Ok{};
 }
 
 Result<> Tracer::OnExec(Tid leader) {
-  const Tid former = TRY(ThreadOfEvent(leader));
+  const Result<Tid> reported = ThreadOfEvent(leader, PTRACE_EVENT_EXEC);
+  if (!reported
+           .ok()) {  // Killed. If it was not the leader before, its old number has no other end.
+    std::vector<Tid> gone;
+    for (const auto& [tid, thread] : threads_) {
+      if (thread.info.process == leader && tid != leader) gone.push_back(tid);
+    }
+    for (const Tid tid : gone) OnStop({tid, SIGKILL});
+    return reported.error();
+  }
+  const Tid former = *reported;
   if (former != leader) {
     auto errands = std::move(threads_.at(former).errands);
     Forget(former);
@@ -194,7 +251,7 @@ Result<> Tracer::OnTrap(Thread& thread, const Stop& stop) {
     stopped.passed_group_stop_ = stop.signal() != SIGTRAP;
     return Apply(thread, stopped, *std::exchange(thread.taken_over, std::nullopt));
   }
-  if (stop.signal() == SIGTRAP && thread.restarter.Mend(stop.tid, registers)) {
+  if (stop.signal() == SIGTRAP && thread.restarter.Mend(thread.info, registers)) {
     TRY(registers.Write(stop.tid));
   }
   if (!thread.errands.empty()) {
@@ -205,18 +262,25 @@ Result<> Tracer::OnTrap(Thread& thread, const Stop& stop) {
   } else if (thread.holds > 0) {
     thread.held = stop;
   } else {
-    ResumeFromTrap(thread, stop);
+    return ResumeFromTrap(thread, stop);
   }
   return Ok{};
 }
 
-void Tracer::ResumeFromTrap(Thread& thread, const Stop& stop) {
+Result<> Tracer::ResumeFromTrap(Thread& thread, const Stop& stop) {
   const bool stopping = stop.signal() != SIGTRAP;
   if (std::exchange(thread.listening, stopping) != stopping) {
     supervisor_.OnGroupStop(stop.tid, stopping ? stop.signal() : 0);
   }
-  if (!stopping) return Resume(thread);
-  ptrace(PTRACE_LISTEN, HostPid(stop.tid), nullptr, 0);
+  if (stopping) return Succeeded(ptrace(PTRACE_LISTEN, HostPid(stop.tid), nullptr, 0));
+
+  const Registers registers = TRY(Registers::Read(stop.tid));
+  if (const std::optional<Call> rest = RestOfTransfer(thread.info, registers)) {
+    StoppedThread stopped(thread.info, stops_, registers, false);
+    return Launch(thread, stopped, *rest, {.continues = true});
+  }
+  Resume(thread);
+  return Ok{};
 }
 
 Result<> Tracer::OnSignal(Thread& thread, int signal) {
@@ -227,10 +291,11 @@ Result<> Tracer::OnSignal(Thread& thread, int signal) {
       thread.interrupted != call) {
     registers.SetResult(kRestartAlways);  // The sentry never saw this call.
     TRY(registers.Write(tid));
-  } else if (signal != SIGSTOP && thread.restarter.Mend(tid, registers)) {
+  } else if (signal != SIGSTOP && thread.restarter.Mend(thread.info, registers)) {
     TRY(registers.Write(tid));
   }
-  Resume(thread, signal);
+  // At that next stop, either a handler is about to run or the transfer is still ours to finish.
+  Resume(thread, signal, RestOfTransfer(thread.info, registers).has_value());
   return Ok{};
 }
 

@@ -30,7 +30,8 @@
 
 namespace picket::platform {
 
-// For the thread that attached and runs the loop. A guest can die between any two steps: failed
+// For the thread that attached and runs the loop. The working directory must be a procfs.
+// A guest can die between any two steps: failed
 // ptrace requests are dropped, since its exit is then the next stop.
 class Tracer {
  public:
@@ -50,6 +51,7 @@ class Tracer {
     std::optional<Park> park;
     ExecArguments::Prepared exec;
     std::function<void(int64_t)> after;
+    bool continues = false;  // The next part of a transfer: see short_transfer.h.
     bool untouched = false;  // The thread's own call, followed only to report its result.
   };
 
@@ -84,12 +86,14 @@ class Tracer {
   void ReapUnclaimed(const std::vector<Tid>& suspects);
   Result<> OnEvent(Thread& thread, const Stop& stop);
   Result<> OnClone(Thread& parent, int event);
+  Result<> OnExiting(Thread& thread);
+  void Adopt(const Thread& parent, Tid tid, uint64_t flags);
   Result<> OnExec(Tid leader);
   Result<> OnTrap(Thread& thread, const Stop& stop);
   Result<> OnSignal(Thread& thread, int signal);
   void Forget(Tid tid);
   void Resume(Thread& thread, int signal = 0, bool trap_again = false);
-  void ResumeFromTrap(Thread& thread, const Stop& stop);
+  Result<> ResumeFromTrap(Thread& thread, const Stop& stop);
 
   // Calls, in tracer_calls.cc.
   Result<> OnSeccompStop(Thread& thread);

@@ -50,6 +50,14 @@ Result<> Tracer::OnSyscallStop(Thread& thread) {
     return Ok{};
   }
   StoppedThread stopped(thread.info, stops_, flight.saved, false);
+  if (flight.continues) {
+    const int64_t more = registers.result();
+    Registers total = flight.saved;
+    total.SetResult(total.result() + std::max<int64_t>(more, 0));
+    TRY(stopped.Restore(total));
+    Resume(thread, 0, more > 0);  // To see whether there is more still.
+    return Ok{};
+  }
   if (flight.exec.undo) stopped.Run(*flight.exec.undo).IgnoreError();
   if (flight.after) flight.after(registers.result());
   if (!flight.park) return Finish(thread, stopped, registers.result());
@@ -148,7 +156,7 @@ bool Tracer::RunReadySteer() {
   for (const Tid tid : pending.steer.others) {
     Thread& other = threads_.at(tid);
     if (--other.holds == 0 && other.held) {
-      ResumeFromTrap(other, *std::exchange(other.held, std::nullopt));
+      ResumeFromTrap(other, *std::exchange(other.held, std::nullopt)).IgnoreError();
     }
   }
   if (outcome) {

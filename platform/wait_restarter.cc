@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 
 #include "base/event_loop.h"
+#include "platform/borrow.h"
 #include "platform/guest_memory.h"
 
 namespace picket::platform {
@@ -13,8 +14,20 @@ absl::Duration TimeoutAt(Tid tid, uint64_t address) {
   return timeout.ok() ? absl::DurationFromTimespec(*timeout) : absl::InfiniteDuration();
 }
 
+std::optional<absl::Duration> SocketTimeout(const ThreadInfo& thread, const Call& call,
+                                            int option) {
+  const absl::Duration timeout =
+      absl::DurationFromTimeval(SocketOption<timeval>(thread, call.args[0], option));
+  return timeout > absl::ZeroDuration() ? std::optional(timeout) : std::nullopt;
+}
+
+bool IsEpollWait(int number) {
+  return number == SYS_epoll_wait || number == SYS_epoll_pwait || number == SYS_epoll_pwait2;
+}
+
 // Nothing if this is not such a call.
-std::optional<absl::Duration> TimeoutOf(Tid tid, const Call& call) {
+std::optional<absl::Duration> TimeoutOf(const ThreadInfo& thread, const Call& call) {
+  const Tid tid = thread.tid;
   switch (call.number) {
     case SYS_epoll_wait:
     case SYS_epoll_pwait: {
@@ -25,6 +38,16 @@ std::optional<absl::Duration> TimeoutOf(Tid tid, const Call& call) {
       return TimeoutAt(tid, call.args[3]);
     case SYS_rt_sigtimedwait:
       return TimeoutAt(tid, call.args[2]);
+    case SYS_read:
+    case SYS_readv:
+    case SYS_recvfrom:
+    case SYS_recvmsg:
+      return SocketTimeout(thread, call, SO_RCVTIMEO);
+    case SYS_write:
+    case SYS_writev:
+    case SYS_sendto:
+    case SYS_sendmsg:
+      return SocketTimeout(thread, call, SO_SNDTIMEO);
     default:
       return std::nullopt;
   }
@@ -32,15 +55,15 @@ std::optional<absl::Duration> TimeoutOf(Tid tid, const Call& call) {
 
 }  // namespace
 
-bool WaitRestarter::Mend(Tid tid, Registers& registers) {
+bool WaitRestarter::Mend(const ThreadInfo& thread, Registers& registers) {
   if (registers.result() != -EINTR) return false;
   const Call call = registers.call();
-  const std::optional<absl::Duration> timeout = TimeoutOf(tid, call);
+  const std::optional<absl::Duration> timeout = TimeoutOf(thread, call);
   if (!timeout) return false;
 
   if (wait_ && wait_->call == call && MonotonicNow() >= wait_->deadline) {
     wait_.reset();
-    registers.Skip(call.number == SYS_rt_sigtimedwait ? -EAGAIN : 0);
+    registers.Skip(IsEpollWait(call.number) ? 0 : -EAGAIN);
     return true;
   }
   if (!wait_ && *timeout != absl::InfiniteDuration()) wait_ = {call, MonotonicNow() + *timeout};

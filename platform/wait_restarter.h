@@ -11,14 +11,14 @@ namespace picket::platform {
 // Hides a side effect of tracing from one thread.
 //
 // A traced thread is woken by signals that it ignores, and by the tracer. Most calls then restart
-// by themselves, but a few (epoll_wait, sigtimedwait) return an EINTR that Linux would not give.
-// This restarts them, unless a handler runs. The time already waited is unknown, so the timeout
-// starts again; the first restart sets a deadline, so that repeated signals cannot put it off for
-// ever.
+// by themselves, but a few (epoll_wait, sigtimedwait, I/O on a socket with a timeout) return an
+// EINTR that Linux would not give. This restarts them, unless a handler runs. The time already
+// waited is unknown, so the timeout starts again; the first restart sets a deadline, so that
+// repeated signals cannot put it off for ever.
 class WaitRestarter {
  public:
   // At a signal stop or an interrupt stop. Returns whether it changed the registers.
-  bool Mend(Tid tid, Registers& registers);
+  bool Mend(const ThreadInfo& thread, Registers& registers);
 
   // While this holds, resume the thread with PTRACE_SYSCALL and report its stops.
   bool following() const { return wait_.has_value(); }

@@ -2,7 +2,7 @@
 add_executable(picket-loader entry.S loader_main.cc)
 target_compile_options(picket-loader PRIVATE -O2 -ffreestanding -fno-builtin -fno-exceptions
                        -fno-rtti -fno-stack-protector -fno-asynchronous-unwind-tables
-                       -fno-jump-tables -fno-sanitize=all -fvisibility=hidden -mgeneral-regs-only
+                       -fno-jump-tables -fno-sanitize=all -fvisibility=hidden
                        -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS)
 target_link_options(picket-loader PRIVATE -nostdlib -static-pie -s -fno-sanitize=all
                     -Wl,-z,norelro,--build-id=none -T ${CMAKE_CURRENT_SOURCE_DIR}/loader.ld)

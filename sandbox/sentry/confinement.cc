@@ -114,13 +114,14 @@ void AllowStandIns(AllowList& allow) {
 
 // platform/ and the handlers, on the guest: the only other processes in the sentry's PID namespace.
 void AllowSupervision(AllowList& allow) {
-  allow.Any({SYS_wait4, SYS_process_vm_readv, SYS_process_vm_writev, SYS_pidfd_open,
+  allow.Any({SYS_wait4, SYS_waitid, SYS_process_vm_readv, SYS_process_vm_writev, SYS_pidfd_open,
              SYS_pidfd_getfd, SYS_kill, SYS_tgkill, SYS_getpgid, SYS_prlimit64, SYS_sysinfo});
   allow.OneOf(SYS_kcmp, 2, {KCMP_FILE});
   allow.OneOf(SYS_shmctl, 1, {SHM_INFO, SHM_STAT_ANY});  // sentry/segments.cc only looks.
-  allow.OneOf(SYS_ptrace, 0,
-              {PTRACE_CONT, PTRACE_SYSCALL, PTRACE_LISTEN, PTRACE_INTERRUPT, PTRACE_GETREGS,
-               PTRACE_SETREGS, PTRACE_GETEVENTMSG, PTRACE_GETSIGMASK, PTRACE_SETSIGMASK});
+  allow.OneOf(
+      SYS_ptrace, 0,
+      {PTRACE_CONT, PTRACE_SYSCALL, PTRACE_LISTEN, PTRACE_INTERRUPT, PTRACE_GETREGS, PTRACE_SETREGS,
+       PTRACE_GETEVENTMSG, PTRACE_GETSIGINFO, PTRACE_GETSIGMASK, PTRACE_SETSIGMASK});
   allow.OneOf(SYS_ioctl, 1,
               {SECCOMP_IOCTL_NOTIF_RECV, SECCOMP_IOCTL_NOTIF_SEND, SECCOMP_IOCTL_NOTIF_ADDFD,
                platform::kNotifySetFlags});

@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "base/message.h"
+#include "base/strings.h"
 #include "netstack/stack.h"
 #include "sentry/kernel.h"
 #include "wire/launch.h"
@@ -68,7 +69,7 @@ void ReportExit(sentry::Kernel& kernel, int wait_status) {
 void ReportFailure(wire::Report::Failed::Cause cause, const absl::Status& status) {
   wire::Report report;
   report.mutable_failed()->set_cause(cause);
-  report.mutable_failed()->set_message(std::string(status.message().substr(0, 8192)));
+  report.mutable_failed()->set_message(Cat(status.message().substr(0, 8192)));
   Send(report).IgnoreError();
   _exit(1);
 }

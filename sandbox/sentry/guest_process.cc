@@ -90,7 +90,7 @@ absl::StatusOr<GuestProcess> GuestProcess::Start(const GuestStart& start, int se
       TRY_STATUS(Explain(Checked(syscall(SYS_clone, CLONE_NEWPID | SIGCHLD, 0, 0, 0, 0)), kWhat)));
   if (pid == 0) {
     const absl::Status failure = RunChild(start, channel.theirs.get());
-    SendMessage(channel.theirs.get(), std::string(failure.message())).IgnoreError();
+    SendMessage(channel.theirs.get(), Cat(failure.message())).IgnoreError();
     _exit(1);
   }
   channel.theirs = {};

@@ -65,10 +65,9 @@ Outcome SysOpenat(Task& task, GuestFd directory, GuestString path, OpenFlags fla
   const int checked = TRY(fs::CheckOpenFlags(flags.value));
   const std::string name = TRY(CopyPath(task, path));
   if ((checked & (O_CREAT | O_TRUNC)) != 0) TRY(CheckRoomForDescriptor(task));
-  fs::NodePtr start = TRY(StartOf(task, directory, name));
+  const fs::NodePtr start = TRY(StartOf(task, directory, name));
   const mode_t permissions = mode.value & ~task.context().umask;
-  return Give(task, TRY(fs::Open(task.caller(), std::move(start), name, checked, permissions)),
-              checked);
+  return Give(task, TRY(fs::Open(task.caller(), start, name, checked, permissions)), checked);
 }
 
 Outcome SysOpen(Task& task, GuestString path, OpenFlags flags, Mode mode) {

@@ -46,6 +46,26 @@ class HostEditTest : public VariantTest {
 };
 PICKET_INSTANTIATE(HostEditTest, EachStarter());
 
+TEST_P(HostEditTest, ANestedGrantOutlastsTheFolderAboveIt) {
+  bed().workspace().Write("a/b/kept/file", "old\n");
+  Process process(bed().Sandboxed(Shell(R"(
+    test -e a/b/kept/file
+    echo ready
+    while test -e a; do sleep 0.01; done
+    echo gone
+    until test -e a; do sleep 0.01; done
+    echo new >a/b/free
+    echo new >a/b/kept/file)"),
+                                  {"--mode", "workspace-write", "--ro", "a/b/kept"}));
+  ASSERT_TRUE(process.Await("ready")) << process.so_far();
+  ASSERT_THAT(Execute(bed().Native({"mv", "a", "away"})), Succeeds());
+  ASSERT_TRUE(process.Await("gone")) << process.so_far();
+  ASSERT_THAT(Execute(bed().Native({"mv", "away", "a"})), Succeeds());
+  EXPECT_THAT(process.Finish(), FailsWith("Read-only file system"));
+  EXPECT_EQ(bed().workspace().Read("a/b/free"), "new\n");
+  EXPECT_EQ(bed().workspace().Read("a/b/kept/file"), "old\n");
+}
+
 TEST_P(HostEditTest, ANewFileShows) { ExpectSeen("touch folder/new", "test -e folder/new"); }
 
 TEST_P(HostEditTest, ANewFileIsListed) { ExpectSeen("touch folder/new", "ls folder | grep new"); }

@@ -3,7 +3,9 @@
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/timerfd.h>
+#include <sys/uio.h>
 
 #include <cstdio>
 
@@ -95,6 +97,72 @@ PROBE(signals_interrupt_waits) {
   SHOW(nanosleep(&time, &time));
   SHOW(time.tv_sec > 0);
   SHOW((kill(child, SIGKILL), Wait(child)));
+}
+
+PROBE(signals_ignored_cut_no_transfer_short) {
+  constexpr size_t kSize = 1 << 20;
+  std::string bytes(kSize, '\0');
+  for (size_t i = 0; i < kSize; ++i) bytes[i] = static_cast<char>(i % 251);
+  int ends[2];
+  MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+  const pid_t self = getpid();
+  const pid_t reader = Fork([&] {
+    std::string got(kSize, '\0');
+    for (int round = 0; round < 4; ++round) {
+      for (size_t at = 0; at < kSize;
+           at += MUST(read(ends[1], &got[at], std::min<size_t>(kSize - at, 50'000)))) {
+        kill(self, SIGWINCH);
+        usleep(200);
+      }
+      if (got != bytes) _exit(1);
+    }
+    for (size_t at = 0; at < 40; at += MUST(write(ends[1], &bytes[at], 10))) {
+      kill(self, SIGWINCH);
+      usleep(2000);
+    }
+    while (kill(self, SIGWINCH) == 0 && !ReadableWithin(ends[1], 2)) {
+    }
+  });
+  iovec parts[] = {{bytes.data(), 300'000}, {nullptr, 0}, {&bytes[300'000], kSize - 300'000}};
+  const msghdr message{.msg_iov = parts, .msg_iovlen = 3};
+  SHOW(write(ends[0], bytes.data(), kSize));
+  SHOW(send(ends[0], bytes.data(), kSize, 0));
+  SHOW(writev(ends[0], parts, 3));
+  SHOW(sendmsg(ends[0], &message, 0));
+  SHOW(recv(ends[0], bytes.data(), 40, MSG_WAITALL));
+  const timeval moment{.tv_usec = 40'000};
+  MUST(setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &moment, sizeof moment));
+  SHOW(read(ends[0], bytes.data(), 1));
+  MUST(write(ends[0], "x", 1));
+  SHOW(Wait(reader));
+}
+
+// Whatever a process is doing when it is killed, its children run on and the rest are unharmed.
+PROBE(signals_kill_during_fork_and_exec) {
+  const pid_t busy = Fork([] {
+    while (true) close(open("seed", O_PATH));
+  });
+  int orphans_ended = 0;
+  for (int round = 0; round < 300; ++round) {
+    ArmWatchdog();
+    int ends[2];
+    MUST(pipe(ends));
+    const pid_t victim = Fork([round] {
+      if (round % 2 == 0) execl("/usr/bin/env", "env", "env", "env", "env", "true", nullptr);
+      while (true) {
+        if (fork() == 0) _exit(0);
+        wait(nullptr);
+      }
+    });
+    close(ends[1]);
+    usleep(round * 13);
+    MUST(kill(victim, SIGKILL));
+    Wait(victim);
+    orphans_ended += ReadableWithin(ends[0], 4000) ? 1 : 0;
+    close(ends[0]);
+  }
+  SHOW(orphans_ended);
+  SHOW((kill(busy, SIGKILL), Wait(busy)));
 }
 
 PROBE(signals_ignored_disturb_nothing) {
