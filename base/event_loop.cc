@@ -1,5 +1,6 @@
 #include "base/event_loop.h"
 
+#include <sched.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
@@ -62,15 +63,20 @@ int EventLoop::RunTimers() {
   return -1;
 }
 
-Errno EventLoop::Run() {
+Errno EventLoop::Run(absl::Duration linger) {
   std::array<epoll_event, 8> events{};
+  absl::Time awake_until;
   while (true) {
-    const int count = epoll_wait(epoll_.get(), events.data(), events.size(), RunTimers());
+    const int timeout = RunTimers();
+    const bool awake = MonotonicNow() < awake_until;
+    const int count = epoll_wait(epoll_.get(), events.data(), events.size(), awake ? 0 : timeout);
+    if (count == 0 && awake) sched_yield();
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) return LastErrno();
     for (const epoll_event& event : std::span(events).first(count)) {
       const int fd = event.data.fd;
       watched_.at(fd)();
+      awake_until = MonotonicNow() + linger;
     }
   }
 }

@@ -26,8 +26,9 @@ class EventLoop {
   void Post(Callback callback);
   void After(absl::Duration delay, Callback callback);
 
-  // Returns only if the host fails.
-  Errno Run();
+  // Returns only if the host fails. After each event it stays awake for `linger`, giving way to any
+  // other thread: where events come in bursts, waking an idle CPU costs more than the work.
+  Errno Run(absl::Duration linger = {});
 
  private:
   EventLoop(OwnedFd epoll, OwnedFd bell) : epoll_(std::move(epoll)), bell_(std::move(bell)) {}

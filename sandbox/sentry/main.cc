@@ -35,6 +35,9 @@ using Failed = wire::Report::Failed;
 
 constexpr size_t kMaxSpec = size_t{64} << 20;
 
+// About the gap between the stops of one fork and exec.
+constexpr absl::Duration kLinger = absl::Microseconds(150);
+
 struct Terminal {
   OwnedFd master;
   OwnedFd peer;
@@ -186,7 +189,7 @@ Errno Serve(EventLoop& loop, platform::Platform& platform, sentry::Kernel& kerne
     kernel.network().poller().Service();
   }));
   TRY(platform.Start(kernel));
-  return loop.Run();
+  return loop.Run(kLinger);
 }
 
 // Returns only if it fails before there is a kernel.
