@@ -4,11 +4,11 @@
 checkout=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
 cache_home=${XDG_CACHE_HOME:-${HOME:-/nonexistent}/.cache}
 
-product_packages=(g++ cmake ninja-build pkg-config libseccomp-dev libabsl-dev libprotobuf-dev
+product_packages=(g++ make cmake ninja-build pkg-config libseccomp-dev libabsl-dev libprotobuf-dev
   protobuf-compiler libspdlog-dev libcli11-dev nlohmann-json3-dev libgit2-dev zlib1g-dev
   libyaml-cpp-dev libtomlplusplus-dev libc-ares-dev)
 test_packages=(ccache libgtest-dev libgmock-dev libbenchmark-dev clang-format clang-tidy shellcheck
-  git make python3 busybox-static procps curl iproute2 openssh-client dropbear-bin libnss-wrapper
+  git python3 busybox-static procps curl iproute2 openssh-client dropbear-bin libnss-wrapper
   python3-pip redis-tools)
 # Each comes with a service of its name. The tests start servers of their own.
 server_packages=(nginx postgresql)
