@@ -86,8 +86,15 @@ constexpr auto kKeptOptions = std::to_array<KeptOption>({
     {SOL_NETLINK, NETLINK_DROP_MEMBERSHIP},
 });
 
+// Linux's bounds on what SO_SNDBUF is set to, which it then doubles.
+constexpr unsigned kLeastSendBuffer = 2304;
+constexpr unsigned kMostSendBuffer = 4 * 1024 * 1024;
+constexpr size_t kCongestionNameSize = 16;
+
+bool IsIp(int family) { return family == AF_INET || family == AF_INET6; }
+
 bool HasLevel(const Socket::Kind& kind, int level) {
-  const bool ip = kind.family == AF_INET || kind.family == AF_INET6;
+  const bool ip = IsIp(kind.family);
   return level == SOL_SOCKET || (level == SOL_IP && ip) ||
          (level == SOL_TCP && ip && kind.type == SOCK_STREAM) ||
          (level == SOL_IPV6 && kind.family == AF_INET6) ||
@@ -114,6 +121,21 @@ Result<int> Judge(const KeptOption& option, std::string_view value) {
   if (number < option.least || number > option.most) return Errno{EINVAL};
   if (option.is_flag) return number != 0 ? 1 : 0;
   return number == -1 && option.least == -1 ? option.initial : number;
+}
+
+std::string CongestionName(std::string_view value) {
+  std::string name(value.substr(0, value.find('\0')));
+  name.resize(kCongestionNameSize);
+  return name;
+}
+
+Result<std::string> PathMtu(Socket& socket, const Loan& loan) {
+  const Endpoint peer = TRY(ParseEndpoint(socket.family(), TRY(socket.PeerName(loan))));
+  const Stack& stack = socket.stack();
+  const auto* device = stack.network().FindByName(stack.IsLocal(peer.address) ? "lo" : "eth0");
+  if (device == nullptr) return Errno{ENOTCONN};
+  const uint32_t most = peer.address.family == AF_INET ? UINT16_MAX : UINT32_MAX;
+  return BytesOf(std::min(device->mtu, most));
 }
 
 }  // namespace
@@ -150,8 +172,18 @@ void Socket::PassOptions(Socket& heir, const Loan& loan) const {
 
 Result<std::string> Socket::GetOption(const Loan& loan, int level, int name) {
   if (!HasLevel(kind_, level)) return Errno{family() == AF_INET6 ? ENOPROTOOPT : EOPNOTSUPP};
+  const auto set = options_.find({level, name});
+  if (set != options_.end() && IsIp(family()) && level == SOL_SOCKET && name == SO_SNDBUF) {
+    return BytesOf(2 *
+                   std::clamp(FromBytes<unsigned>(set->second), kLeastSendBuffer, kMostSendBuffer));
+  }
   if (IsStandInOption(level, name)) return stand_in::GetOption(loan.fd, name);
-  if (const auto set = options_.find({level, name}); set != options_.end()) return set->second;
+  if (set != options_.end()) return set->second;
+  if (level == SOL_TCP && name == TCP_CONGESTION) return CongestionName("cubic");
+  if (level == SOL_IP && name == IP_OPTIONS) return std::string();
+  if ((level == SOL_IP && name == IP_MTU) || (level == SOL_IPV6 && name == IPV6_MTU)) {
+    return PathMtu(*this, loan);
+  }
   switch (level == SOL_SOCKET ? name : 0) {
     case SO_DOMAIN:
       return BytesOf(family());
@@ -178,9 +210,20 @@ Result<std::string> Socket::GetOption(const Loan& loan, int level, int name) {
 Result<> Socket::SetOption(const Loan& loan, int level, int name, std::string_view value) {
   if (!HasLevel(kind_, level)) return Errno{family() == AF_UNIX ? EOPNOTSUPP : ENOPROTOOPT};
   if (IsStandInOption(level, name)) {
-    // On an IP socket it would only make the kernel name the stand-in.
-    if (name != SO_PASSCRED || family() == AF_UNIX) TRY(stand_in::SetOption(loan.fd, name, value));
+    if (value.size() < sizeof(int)) return Errno{EINVAL};
+    // The first would only make the kernel name the stand-in. The second would shrink a buffer
+    // that has to hold more than an IP socket's does.
+    const bool only_kept =
+        (name == SO_PASSCRED && family() != AF_UNIX) || (name == SO_SNDBUF && IsIp(family()));
+    if (!only_kept) TRY(stand_in::SetOption(loan.fd, name, value));
     options_[{level, name}] = value;
+    return Ok{};
+  }
+  if (level == SOL_IP && name == IP_OPTIONS && value.empty()) return Ok{};
+  if (level == SOL_TCP && name == TCP_CONGESTION) {
+    const std::string chosen = CongestionName(value);
+    if (chosen != CongestionName("cubic") && chosen != CongestionName("reno")) return Errno{ENOENT};
+    options_[{level, name}] = chosen;
     return Ok{};
   }
   switch (level == SOL_SOCKET ? name : 0) {

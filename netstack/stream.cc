@@ -44,8 +44,8 @@ Result<> StreamSocket::Admit(int client, Arrival arrival) {
 
 Result<Accepted> StreamSocket::Accept(const Loan& loan, int flags) {
   if (type() == SOCK_DGRAM) return Errno{EOPNOTSUPP};
-  if (state_ != State::kListening) return Errno{EINVAL};
-  if (waiting_.empty()) return Errno{EAGAIN};
+  // A Unix listener that was shut down still hands out those that wait.
+  if (waiting_.empty()) return Errno{state_ == State::kListening ? EAGAIN : EINVAL};
   TRY(stack().MakeRoom());
   OwnedFd fd = TRY(stand_in::Accept(loan.fd, flags));
   const Arrival arrival = std::move(waiting_.front());
@@ -60,6 +60,13 @@ Result<Accepted> StreamSocket::Accept(const Loan& loan, int flags) {
   return Accepted{std::move(fd), std::move(peer)};
 }
 
+void StreamSocket::DropWaiting(int fd) {
+  for (; !waiting_.empty(); waiting_.pop_front()) {
+    stand_in::Accept(fd, 0).IgnoreError();
+    stack().ReleaseArrivals(1);
+  }
+}
+
 void StreamSocket::Retire() { stack().ReleaseArrivals(waiting_.size()); }
 
 Result<> StreamSocket::Dial(const Loan& loan, const Destination& destination) {
@@ -70,18 +77,15 @@ Result<> StreamSocket::Dial(const Loan& loan, const Destination& destination) {
     if (connection.ok()) gate.Attach(*connection, {});
   };
   TRY(gate.Connect(loan.caller.GetOrigin(), destination, {}, done));
+  // This wakes those who poll it, so it comes while they cannot take it for connected.
+  TRY(stand_in::SetOption(loan.fd, SO_SNDBUF, BytesOf(kDialBuffer)));
   OwnedFd far_end = TRY(stack().Meet(loan.fd));
   state_ = State::kFailed;  // Unless all goes well.
-  TRY(KeepDialBuffer(loan.fd));
   filler_ = TRY(MakeUnwritable(loan.fd));
   far_end_ = std::move(far_end);
   state_ = State::kConnecting;
   owes_result_ = true;
   return Errno{EINPROGRESS};
-}
-
-Result<> StreamSocket::KeepDialBuffer(int fd) {
-  return stand_in::SetOption(fd, SO_SNDBUF, BytesOf(kDialBuffer));
 }
 
 void StreamSocket::FinishDial(const Result<ConnectionId>& connection) {

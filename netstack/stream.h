@@ -42,6 +42,8 @@ class StreamSocket : public Socket {
   };
 
   Result<> StartListening(int fd, int backlog);
+  // Closes the connections that wait to be accepted.
+  void DropWaiting(int fd);
   // The record of an accepted connection, whose stand-in is lent.
   virtual std::shared_ptr<StreamSocket> MakeAccepted(const Loan& loan, Inode inode,
                                                      const Arrival& arrival) = 0;
@@ -50,7 +52,6 @@ class StreamSocket : public Socket {
   Result<> Dial(const Loan& loan, const Destination& destination);
   // Makes the stand-in poll as a socket whose connect has failed, and returns EINPROGRESS.
   Result<> FailLater(int fd, Errno error);
-  static Result<> KeepDialBuffer(int fd);
   // What connect returns unless the socket is idle.
   Result<> ConnectAgain(int fd);
   Result<int> TakeError(int fd) override;

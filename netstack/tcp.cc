@@ -13,9 +13,11 @@ namespace picket::netstack {
 namespace {
 
 // A stand-in has one buffer where TCP has the sender's and the receiver's, and spends far more of
-// it on a small write. The kernel doubles these, within net.core.wmem_max.
+// it on a small write. The kernel doubles this, within net.core.wmem_max.
 constexpr int kSendBuffer = 2 * 1024 * 1024;
-constexpr int kReceiversShare = 64 * 1024;
+
+// This also wakes whoever waits for the stand-in to be writable.
+Result<> GrowBuffer(int fd) { return stand_in::SetOption(fd, SO_SNDBUF, BytesOf(kSendBuffer)); }
 
 class TcpSocket final : public StreamSocket {
  public:
@@ -75,7 +77,6 @@ class TcpSocket final : public StreamSocket {
   std::shared_ptr<StreamSocket> MakeAccepted(const Loan& loan, Inode inode,
                                              const Arrival& arrival) override;
   Result<> Reach(const Loan& loan, const Endpoint& destination, bool blocking);
-  Result<> SizeBuffer(int fd) const;
 
   Binding binding_;
 };
@@ -91,17 +92,11 @@ Result<> JoinListener(Stack& stack, int client, const StreamSocket::Arrival& arr
   }
 }
 
-Result<> TcpSocket::SizeBuffer(int fd) const {
-  const int asked = Option(SOL_SOCKET, SO_SNDBUF);
-  const int size = asked > 0 ? std::min(asked, kSendBuffer) + kReceiversShare : kSendBuffer;
-  return stand_in::SetOption(fd, SO_SNDBUF, BytesOf(size));
-}
-
 std::shared_ptr<StreamSocket> TcpSocket::MakeAccepted(const Loan& loan, Inode inode,
                                                       const Arrival& arrival) {
   auto socket = std::make_shared<TcpSocket>(stack(), family(), inode, loan.caller.uid());
   PassOptions(*socket, loan);
-  socket->SizeBuffer(loan.fd).IgnoreError();
+  GrowBuffer(loan.fd).IgnoreError();
   socket->binding_.local = arrival.local;
   socket->binding_.remote = arrival.remote;
   return socket;
@@ -133,7 +128,6 @@ Result<> TcpSocket::Connect(const Loan& loan, std::string_view address, bool blo
 
 Result<> TcpSocket::Reach(const Loan& loan, const Endpoint& destination, bool blocking) {
   if (!stack().IsLocal(destination.address)) return Dial(loan, {SOCK_STREAM, destination});
-  TRY(SizeBuffer(loan.fd));
   const Result<> joined =
       Same(destination, kResolver)
           ? stack().resolver().Serve(loan.caller.GetOrigin(), TRY(stack().Meet(loan.fd)))
@@ -141,6 +135,7 @@ Result<> TcpSocket::Reach(const Loan& loan, const Endpoint& destination, bool bl
   if (joined.Is(ECONNREFUSED) && !blocking) return FailLater(loan.fd, joined.error());
   TRY(joined);
   set_state(State::kConnected);
+  TRY(GrowBuffer(loan.fd));  // After the join, which by itself wakes nobody on this side.
   if (blocking) return Ok{};
   OweResult();
   return Errno{EINPROGRESS};
@@ -149,23 +144,21 @@ Result<> TcpSocket::Reach(const Loan& loan, const Endpoint& destination, bool bl
 Result<> TcpSocket::Shutdown(const Loan& loan, int how) {
   if (state() == State::kListening) {
     if (how == SHUT_WR) return Ok{};
-    how = SHUT_RDWR;
     set_state(State::kShut);
     binding_.listening = false;
-  } else if (state() != State::kConnected && state() != State::kConnecting) {
-    return Errno{ENOTCONN};
+    TRY(Succeeded(shutdown(loan.fd, SHUT_RDWR)));
+    DropWaiting(loan.fd);
+    return Ok{};
   }
+  if (state() != State::kConnected && state() != State::kConnecting) return Errno{ENOTCONN};
   return Succeeded(shutdown(loan.fd, how));
 }
 
 Result<std::string> TcpSocket::GetOption(const Loan& loan, int level, int name) {
-  if (const int asked = Option(level, name);
-      level == SOL_SOCKET && name == SO_SNDBUF && asked > 0) {
-    return BytesOf(2 * std::min(asked, kSendBuffer));
-  }
   if (level != SOL_TCP || name != TCP_INFO) return Socket::GetOption(loan, level, name);
   const int segment = FromBytes<int>(TRY(Socket::GetOption(loan, SOL_TCP, TCP_MAXSEG)));
   tcp_info info{.tcpi_state = static_cast<uint8_t>(Describe().state)};
+  if (state() == State::kConnected && stand_in::HasEnded(loan.fd)) info.tcpi_state = TCP_CLOSE_WAIT;
   info.tcpi_snd_mss = info.tcpi_rcv_mss = segment;
   return BytesOf(info);
 }
@@ -175,10 +168,8 @@ Result<> TcpSocket::SetOption(const Loan& loan, int level, int name, std::string
     return Errno{EINVAL};
   }
   TRY(Socket::SetOption(loan, level, name, value));
-  if (level != SOL_SOCKET || name != SO_SNDBUF) return Ok{};
-  // A larger buffer would make it writable before it is connected.
-  if (state() == State::kConnecting) return KeepDialBuffer(loan.fd);
-  return SizeBuffer(loan.fd);
+  if (level != SOL_SOCKET || name != SO_SNDBUF || state() != State::kConnected) return Ok{};
+  return GrowBuffer(loan.fd);  // One that was dialled starts small.
 }
 
 }  // namespace

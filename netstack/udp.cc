@@ -8,8 +8,10 @@
 // its tether. The kernel then lets nobody else send to it.
 
 #include <netinet/in.h>
+#include <netinet/udp.h>
 
 #include <algorithm>
+#include <climits>
 #include <list>
 
 #include "netstack/families.h"
@@ -22,7 +24,22 @@ constexpr size_t kMaxPayload4 = 65507;
 constexpr size_t kMaxPayload6 = 65527;
 constexpr size_t kMaxFlows = 64;  // Of one socket. One more ends the least recently used.
 constexpr int kDatagramsPerTurn = 64;
+constexpr int kDatagramsInTether = 16384;  // More than a buffer of 8 MiB holds.
 constexpr int kDefaultHops = 64;
+
+Result<> CheckSize(const Endpoint& destination, size_t size) {
+  if (size > (destination.address.family == AF_INET ? kMaxPayload4 : kMaxPayload6)) {
+    return Errno{EMSGSIZE};
+  }
+  return Ok{};
+}
+
+// Of a tethered stand-in, to which nobody else can send meanwhile.
+void DiscardReceived(int fd) {
+  stand_in::GetInt(fd, SO_ERROR).IgnoreError();  // It would end the loop.
+  while (stand_in::Receive(fd, 0).ok()) {
+  }
+}
 
 struct Envelope {
   Endpoint from;
@@ -110,7 +127,8 @@ class UdpSocket final : public Socket {
   Result<int> TakeError(int fd) override;
   Result<> Tether(int fd);
   Result<> Disconnect(int fd);
-  void ReadTether();
+  void ReadTether(int most = kDatagramsPerTurn);
+  Result<> RouteWritten(const stand_in::Received& datagram);
   Result<Envelope> Enclose(const Endpoint& destination, const std::vector<Control>& controls) const;
   Result<> Route(const Envelope& envelope, std::string_view payload);
   Result<> SendOutside(const Envelope& envelope, std::string_view payload);
@@ -163,7 +181,7 @@ Result<> UdpSocket::Deliver(const Envelope& envelope, std::string_view payload) 
 
 Result<> UdpSocket::Connect(const Loan& loan, std::string_view address, bool /*blocking*/) {
   if (address.size() < sizeof(sa_family_t)) return Errno{EINVAL};
-  ReadTether();  // What was written so far is for the old peer.
+  ReadTether(kDatagramsInTether);  // What was written so far is for the old peer.
   if (FamilyOf(address) == AF_UNSPEC) return Disconnect(loan.fd);
   const Endpoint destination = TRY(binding_.ParseDestination(address));
   const auto source = TRY(binding_.SourceFor(destination.address));
@@ -173,6 +191,8 @@ Result<> UdpSocket::Connect(const Loan& loan, std::string_view address, bool /*b
     TRY(stack().gate().CheckReachable(origin_, {SOCK_DGRAM, destination}));
   }
   if (!binding_.EnsurePort().ok()) return Errno{EAGAIN};
+  // What came by the tether bears no sender, and would pass for the new peer's.
+  if (tether_ && !Same(*binding_.remote, destination)) DiscardReceived(loan.fd);
   if (!tether_) TRY(Tether(loan.fd));
   binding_.local.address = source;
   binding_.remote = destination;
@@ -185,6 +205,8 @@ Result<> UdpSocket::Tether(int fd) {
   TRY(stand_in::Bind(end.get(), name));
   TRY(stand_in::Connect(end.get(), stand_in::NameFor(inode())));
   auto channel = TRY(stack().poller().Open(std::move(end), [this] { ReadTether(); }));
+  // Writes wait in this buffer until the stack reads them. The kernel gives the most that it may.
+  TRY(stand_in::SetOption(fd, SO_SNDBUF, BytesOf(INT_MAX)));
   TRY(stand_in::Connect(fd, name));
   tether_ = std::move(channel);
   return Ok{};
@@ -197,13 +219,17 @@ Result<> UdpSocket::Disconnect(int fd) {
   return Ok{};
 }
 
-void UdpSocket::ReadTether() {
-  for (int turn = 0; tether_ && (turn < kDatagramsPerTurn || closed()); ++turn) {
+Result<> UdpSocket::RouteWritten(const stand_in::Received& datagram) {
+  TRY(CheckSize(*binding_.remote, datagram.size));
+  return Route(TRY(Enclose(*binding_.remote, {})), datagram.bytes);
+}
+
+void UdpSocket::ReadTether(int most) {
+  for (int turn = 0; tether_ && (turn < most || closed()); ++turn) {
     const int fd = tether_->fd();
-    const auto datagram = stand_in::Receive(fd, kMaxPayload6 + 1, MSG_PEEK);
+    const auto datagram = stand_in::Receive(fd, kMaxPayload6, MSG_PEEK);
     if (!datagram.ok()) return;
-    const Result<Envelope> envelope = Enclose(*binding_.remote, {});
-    const Result<> routed = envelope.ok() ? Route(*envelope, datagram->bytes) : envelope.error();
+    const Result<> routed = RouteWritten(*datagram);
     if (routed.ok()) {
       stand_in::Receive(fd, 0).IgnoreError();
       continue;
@@ -234,6 +260,7 @@ Result<Envelope> UdpSocket::Enclose(const Endpoint& destination,
       return key == std::pair<int, int>(SOL_IP, of_v4) ||
              key == std::pair<int, int>(SOL_IPV6, of_v6);
     };
+    if (level == SOL_UDP && type == UDP_SEGMENT) return Errno{EINVAL};
     if (is(IP_TTL, IPV6_HOPLIMIT)) envelope.hops = FromBytes<uint8_t>(data);
     if (is(IP_TOS, IPV6_TCLASS)) envelope.traffic_class = FromBytes<uint8_t>(data);
     if (!is(IP_PKTINFO, IPV6_PKTINFO)) continue;
@@ -256,10 +283,7 @@ Result<size_t> UdpSocket::Send(const Loan& loan, const Datagram& datagram) {
                                    ? *binding_.remote
                                    : TRY(binding_.ParseDestination(datagram.address));
   if (destination.port == 0) return Errno{EINVAL};
-  if (datagram.bytes.size() >
-      (destination.address.family == AF_INET ? kMaxPayload4 : kMaxPayload6)) {
-    return Errno{EMSGSIZE};
-  }
+  TRY(CheckSize(destination, datagram.bytes.size()));
   if (write_shut_) return Errno{EPIPE};
   if (!binding_.EnsurePort().ok()) return Errno{EAGAIN};
   const Envelope envelope = TRY(Enclose(destination, datagram.controls));

@@ -146,7 +146,7 @@ Result<> SysSetsockopt(Task& task, GuestFd fd, int level, int name, GuestBuffer 
 // ENOTTY unless it is a socket, and a request for one.
 Outcome SocketIoctl(Task& task, GuestFd fd, uint32_t request, uint64_t argument);
 
-// socket_data.cc. sendto and recvfrom come here only with an address.
+// socket_data.cc. sendto and recvfrom come here only with an address, or MSG_ERRQUEUE.
 Outcome SysSendto(Task& task, GuestFd fd, GuestBytes buffer, size_t size, Bits flags,
                   GuestBuffer address, int address_size);
 Outcome SysSendmsg(Task& task, GuestFd fd, GuestBuffer message, Bits flags);

@@ -41,6 +41,11 @@ bool KernelReceives(const netstack::Socket& socket) {
   return socket.family() == AF_UNIX || socket.type() == SOCK_STREAM;
 }
 
+// A stand-in would ignore the flag, and give data.
+bool AsksForErrors(const netstack::Socket& socket, Bits flags) {
+  return (flags.value & MSG_ERRQUEUE) != 0 && socket.family() != AF_UNIX;
+}
+
 // A place in the guest for an address, and for its size.
 struct NameSlot {
   GuestBuffer name;
@@ -253,8 +258,9 @@ Outcome SysSendto(Task& task, GuestFd fd, GuestBytes buffer, size_t size, Bits f
 
 Outcome SysSendmsg(Task& task, GuestFd fd, GuestBuffer message, Bits flags) {
   const Result<msghdr> header = task.memory().Read(GuestPtr<msghdr>{message.address});
-  if (!header.ok() || !HasName(*header)) return Continue{};
+  if (!header.ok() || (!HasName(*header) && header->msg_controllen == 0)) return Continue{};
   const SocketCall call = TRY(SocketCall::Begin(task, fd));
+  if (!HasName(*header) && KernelReceives(call.socket())) return Continue{};
   if (call->family() == AF_UNIX && call->type() != SOCK_DGRAM) return Continue{};
   if ((flags.value & MSG_FASTOPEN) != 0 && call->type() == SOCK_STREAM) return Errno{EOPNOTSUPP};
   return FinishSend(call, static_cast<int>(flags.value), SendMessage(call, *header));
@@ -274,6 +280,8 @@ Outcome SysSendmmsg(Task& task, GuestFd fd, GuestBuffer messages, unsigned count
 Outcome SysRecvfrom(Task& task, GuestFd fd, GuestBuffer buffer, size_t size, Bits flags,
                     GuestBuffer address, GuestPtr<int> address_size) {
   const SocketCall call = TRY(SocketCall::Begin(task, fd));
+  if (AsksForErrors(call.socket(), flags)) return Errno{EAGAIN};
+  if (address.null()) return Continue{};
   if (KernelReceives(call.socket())) return ContinueAndMend(call, {{address, address_size}}, false);
   const auto given = static_cast<int>(flags.value);
   const iovec piece{reinterpret_cast<void*>(buffer.address), size};
@@ -291,7 +299,7 @@ Outcome SysRecvmsg(Task& task, GuestFd fd, GuestBuffer message, Bits flags) {
     return Continue{};
   }
   const SocketCall call = TRY(SocketCall::Begin(task, fd));
-  if (!KernelReceives(call.socket()) || (errors && call->family() != AF_UNIX)) {
+  if (!KernelReceives(call.socket()) || AsksForErrors(call.socket(), flags)) {
     return FinishReceive(call, given, ReceiveMessage(call, *header, message.address, given));
   }
   if (header->msg_name == nullptr) return Continue{};
@@ -303,7 +311,7 @@ Outcome SysRecvmmsg(Task& task, GuestFd fd, GuestBuffer messages, unsigned count
   const SocketCall call = TRY(SocketCall::Begin(task, fd));
   const auto batch =
       TRY(CopyArray<mmsghdr>(task.memory(), messages.address, std::min(count, 1U * IOV_MAX)));
-  if (KernelReceives(call.socket())) {
+  if (KernelReceives(call.socket()) && !AsksForErrors(call.socket(), flags)) {
     std::vector<NameSlot> slots;
     slots.reserve(batch.size());
     for (const mmsghdr& message : batch) {

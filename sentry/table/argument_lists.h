@@ -55,6 +55,9 @@ inline constexpr std::array kSocketpair = {PICKET_IS(0, AF_UNIX)};
 
 inline constexpr std::array kNoAddress = {Allowed{"no address", HasNone(4, ~uint64_t{0})}};
 
+inline constexpr std::array kRecvfrom = {
+    Allowed{"no address and no MSG_ERRQUEUE", HasNone(4, ~uint64_t{0}), HasNone(3, MSG_ERRQUEUE)}};
+
 inline constexpr std::array kFcntl = {
     PICKET_IS(1, F_DUPFD), PICKET_IS(1, F_DUPFD_CLOEXEC), PICKET_IS(1, F_GETFD),
     PICKET_IS(1, F_SETFD), PICKET_IS(1, F_GETFL), PICKET_IS(1, F_SETFL), PICKET_IS(1, F_GETOWN),

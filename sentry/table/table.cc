@@ -414,7 +414,7 @@ constexpr auto kSyscalls = ByNumber(std::to_array<SyscallRow>({
         "Options that tune the wire are kept, to no effect. A zero SO_LINGER does not reset. No "
         "filters."),
     DirectOr(CALL(sendto), forms::kNoAddress, Bind<SysSendto>(), kSentForCaller),
-    DirectOr(CALL(recvfrom), forms::kNoAddress, Bind<SysRecvfrom>()),
+    DirectOr(CALL(recvfrom), forms::kRecvfrom, Bind<SysRecvfrom>()),
     EmulateStopped(CALL(sendmsg), Bind<SysSendmsg>(), kSentForCaller),
     EmulateStopped(CALL(recvmsg), Bind<SysRecvmsg>(), "The error queue is always empty."),
     EmulateStopped(CALL(sendmmsg), Bind<SysSendmmsg>(), kSentForCaller),

@@ -5,7 +5,9 @@
 #include <linux/rtnetlink.h>
 #include <net/if.h>
 #include <netinet/tcp.h>
+#include <netinet/udp.h>
 #include <poll.h>
+#include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 
@@ -210,6 +212,79 @@ PROBE(socket_tcp_nonblocking_connect) {
   SHOW(Join({GetOption(retries, SOL_TCP, TCP_NODELAY), Outcome(fcntl(retries, F_GETFD))}));
 }
 
+PROBE(socket_tcp_connect_wakes_an_edge_waiter) {
+  const int server = Server(SOCK_STREAM, Local());
+  int woken = 0;
+  for (int round = 0; round < 20; ++round) {
+    const int client = Tcp(AF_INET, SOCK_NONBLOCK);
+    const int poller = MUST(epoll_create1(0));
+    epoll_event event{EPOLLOUT | EPOLLET};
+    MUST(epoll_ctl(poller, EPOLL_CTL_ADD, client, &event));
+    const Event waiting;
+    const pthread_t waiter = StartThread([&] {
+      while (epoll_wait(poller, &event, 1, 5000) == 1 && event.events != EPOLLOUT) waiting.Post();
+    });
+    waiting.Await();
+    Connect(client, NameOf(server));
+    pthread_join(waiter, nullptr);
+    woken += event.events == EPOLLOUT ? 1 : 0;
+    close(Accept(server));
+  }
+  SHOW(woken);
+}
+
+PROBE(socket_small_send_buffers) {
+  const int stream = Tcp();
+  MUST(SetOption(stream, SOL_SOCKET, SO_SNDBUF, 65536));
+  MUST(Connect(stream, NameOf(Server(SOCK_STREAM, Local()))));
+  int sent = 0;
+  for (int round = 0; round < 500; ++round) sent += send(stream, "x", 1, MSG_DONTWAIT);
+  SHOW(sent);
+
+  const int datagrams = Client(Server(SOCK_DGRAM, Local()));
+  SHOW(SetOption(datagrams, SOL_SOCKET, SO_SNDBUF, 4096));
+  SHOW(GetOption(datagrams, SOL_SOCKET, SO_SNDBUF));
+  SHOW(Put(datagrams, std::string(20000, 'x')));
+  sent = 0;
+  for (int round = 0; round < 400; ++round) sent += send(datagrams, "x", 1, MSG_DONTWAIT);
+  SHOW(sent);
+}
+
+PROBE(socket_tcp_endings_and_queries) {
+  const int server = Server(SOCK_STREAM, Local());
+  const int client = Client(server);
+  const int accepted = Accept(server);
+  const auto state = [client] {
+    tcp_info info{};
+    socklen_t size = sizeof info;
+    MUST(getsockopt(client, SOL_TCP, TCP_INFO, &info, &size));
+    return int{info.tcpi_state};
+  };
+  SHOW(state());
+  SHOW(Put(accepted, "data"));
+  MUST(shutdown(accepted, SHUT_WR));
+  SHOW(Events(client, POLLRDHUP));
+  SHOW(state());
+  char bytes[16] = {};
+  SHOW(recv(client, bytes, sizeof bytes, MSG_ERRQUEUE));
+  SHOW(ReceiveFrom(client, MSG_ERRQUEUE));
+  SHOW(Get(client));
+
+  SHOW(GetOption(client, SOL_IP, IP_MTU));
+  SHOW(GetOption(Udp(), SOL_IP, IP_MTU));
+  SHOW(setsockopt(client, SOL_TCP, TCP_CONGESTION, "reno", 4));
+  socklen_t size = sizeof bytes;
+  SHOW(getsockopt(client, SOL_TCP, TCP_CONGESTION, bytes, &size));
+  SHOW(Join({bytes, Outcome(size)}));
+  SHOW(getsockopt(client, SOL_IP, IP_OPTIONS, bytes, &size));
+  SHOW(size);
+
+  pollfd queued{Client(server), POLLIN};
+  SHOW(shutdown(server, SHUT_RDWR));
+  SHOW(poll(&queued, 1, 5000));
+  SHOW(accept(server, nullptr, nullptr));
+}
+
 PROBE(socket_accept_waits) {
   const int server = Server(SOCK_STREAM, Local());
   {
@@ -351,6 +426,36 @@ PROBE(socket_udp_connected) {
   const timeval limit{0, 20'000};
   MUST(setsockopt(successor, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit));
   SHOW(ReceiveFrom(successor));
+}
+
+// Linux and Picket differ here in what they refuse or drop. Neither may deliver a wrong datagram.
+PROBE(socket_udp_never_garbles) {
+  const int server = Server(SOCK_DGRAM, Local());
+  const int client = Client(server);
+  Put(client, std::string(70000, 'x'));
+  PendingError(client);
+  SHOW(Put(client, "fits"));
+  SHOW(Get(server));
+
+  char bytes[8] = "aabbcc";
+  iovec piece{bytes, 6};
+  struct {
+    size_t length = CMSG_LEN(sizeof(uint16_t));
+    int level = SOL_UDP;
+    int type = UDP_SEGMENT;
+    uint16_t size = 2;
+  } segment;
+  const msghdr message{nullptr, 0, &piece, 1, &segment, sizeof segment};
+  SHOW(sendmsg(client, &message, 0) < 0 || Get(server) == "aa");
+
+  SHOW(SendTo(server, "old", NameOf(client)));
+  SHOW(Events(client, POLLIN));
+  SHOW(recv(client, bytes, sizeof bytes, MSG_ERRQUEUE));
+  const Address next = NameOf(Server(SOCK_DGRAM, Local()));
+  SHOW(Connect(client, next));
+  Address sender;
+  recvfrom(client, bytes, sizeof bytes, MSG_DONTWAIT, sender.get(), &sender.size);
+  SHOW(sender == next);
 }
 
 PROBE(socket_udp_batches) {

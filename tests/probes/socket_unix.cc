@@ -106,6 +106,15 @@ PROBE(socket_unix_backlog) {
   SHOW(Wait(patient));
 }
 
+PROBE(socket_unix_listener_shut_down) {
+  const int server = Server(SOCK_STREAM, Unix("ipc"));
+  SHOW(Put(Client(server), "queued"));
+  SHOW(shutdown(server, SHUT_RD));
+  SHOW(Connect(Make(), Unix("ipc")));
+  SHOW(Get(MUST(accept(server, nullptr, nullptr))));
+  SHOW(accept(server, nullptr, nullptr));
+}
+
 PROBE(socket_unix_datagrams) {
   const int server = Server(SOCK_DGRAM, Unix("log"));
   const int named = Server(SOCK_DGRAM, Unix("named"));
