@@ -141,6 +141,7 @@ absl::StatusOr<int> Execute(const RunOptions& options) {
   if (!outcome.hurried || sandbox::PollOne(STDERR_FILENO, POLLOUT, kStalledMilliseconds) != 0) {
     ReportOutcome(options, outcome);
     if (const std::string refusals = audit.DescribeRefusals(); !refusals.empty()) LogInfo(refusals);
+    if (const std::string losses = audit.DescribeLosses(); !losses.empty()) LogWarning(losses);
     ReportChanges(name, changes);
   }
   return ExitStatus(outcome);

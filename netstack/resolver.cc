@@ -27,7 +27,8 @@ void Resolver::Answer(const Origin& origin, std::string_view message, Reply repl
   const auto refused = std::exchange(just_refused_, std::nullopt);
   const bool twin = refused && refused->first == question && refused->second != query->type;
   // No address has a name.
-  if (twin || query->name.ends_with(".arpa")) return reply(Response(*query, Errno{ENOENT}));
+  const bool reverse = query->name.ends_with(".in-addr.arpa") || query->name.ends_with(".ip6.arpa");
+  if (twin || reverse) return reply(Response(*query, Errno{ENOENT}));
   if (waiting_.size() >= kMaxQueries) return reply(Response(*query, Errno{ENOBUFS}));
 
   const bool asked = waiting_.contains(question);

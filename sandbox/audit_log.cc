@@ -12,6 +12,7 @@
 #include "base/strings.h"
 #include "policy/network.h"
 #include "wire/audit.pb.h"
+#include "wire/gate_launch.h"
 
 namespace picket::sandbox {
 namespace {
@@ -93,6 +94,7 @@ absl::Status AuditLog::Record(Reporter reporter, const AuditEvent& event) {
   // apt and others first try a name such as _http._tcp.example.com, and do well without it.
   if (!event.allowed() && !event.host().empty() && !event.host().starts_with('_'))
     NoteRefusal(event);
+  if (event.error() == wire::kUnsentError && ++cut_streams_ == 1) first_cut_ = Destination(event);
   return Append(
       ToJson(reporter, event).dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) +
       '\n');
@@ -150,6 +152,13 @@ std::string AuditLog::DescribeRefusals() const {
                                  refused_.size(), " destinations");
   return Cat("network access was refused to ", example_, refused_.size() > 1 ? others : "",
              advice_);
+}
+
+std::string AuditLog::DescribeLosses() const {
+  if (cut_streams_ == 0) return "";
+  return Cat("data that the command wrote to ", first_cut_,
+             cut_streams_ > 1 ? Cat(", among ", cut_streams_, " connections,") : "",
+             " was lost: the other end had not taken it when the sandbox ended");
 }
 
 }  // namespace picket::sandbox

@@ -37,6 +37,8 @@ class AuditLog {
 
   // One line on what this run was refused and how to allow it. Empty if there was nothing.
   std::string DescribeRefusals() const;
+  // One line on the streams that were cut with data unsent. Empty if there were none.
+  std::string DescribeLosses() const;
 
  private:
   Result<> Open();
@@ -52,6 +54,9 @@ class AuditLog {
   std::string example_;            // The first of them that has a remedy, else the first.
   bool has_remedy_ = false;
   std::string advice_;
+
+  size_t cut_streams_ = 0;
+  std::string first_cut_;  // Its destination.
 };
 
 }  // namespace picket::sandbox

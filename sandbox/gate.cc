@@ -21,7 +21,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// The gate may take two seconds to pass on the guest's last bytes, and must then report.
+// For the gate to report the connections that it cuts.
 constexpr std::chrono::seconds kFinishGrace(10);
 constexpr int kExitMilliseconds = 1000;
 // So that a busy gate cannot keep the supervisor from its other work.
@@ -76,6 +76,10 @@ absl::Status Gate::Step() {
 }
 
 absl::Status Gate::Finish() {
+  wire::GateCommand command;
+  command.set_hurry(true);
+  // A gate that cannot take this is ending, or is killed below.
+  if (!ended()) SendMessage(fd(), command.SerializeAsString(), -1, MSG_DONTWAIT).IgnoreError();
   const Clock::time_point until = Clock::now() + kFinishGrace;
   while (!ended()) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(until - Clock::now()).count();

@@ -25,7 +25,8 @@ class Gate {
 
   // Deals with some of what the gate has sent, or with its end. After an error it has ended.
   absl::Status Step();
-  // Once the sentry is gone: waits, for a few seconds at most, for the last events and the end.
+  // Once the sentry is gone: has it cut what is still draining, and waits, for a few seconds at
+  // most, for the last events and the end.
   absl::Status Finish();
 
  private:

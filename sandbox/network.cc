@@ -136,11 +136,19 @@ absl::Status OpenUnixSockets(wire::NetworkPolicy& rules, const Grants& grants, G
 
 // Only a rule that names the host and a port opens the host's loopback.
 absl::Status OpenHostPorts(wire::NetworkPolicy& rules) {
+  // A rule on a loopback address is of use only to a name that resolves to it.
+  bool allows_names = rules.default_allow();
+  for (const wire::NetworkPolicy::Rule& rule : rules.allow()) {
+    allows_names |= !TRY_STATUS(policy::Target::Parse(rule.target())).name.empty();
+  }
   for (const wire::NetworkPolicy::Rule& rule : rules.allow()) {
     const policy::Target target = TRY_STATUS(policy::Target::Parse(rule.target()));
-    if (target.name == "localhost") {
-      LogWarning(Cat(rule.source(), ": localhost is the sandbox's own; for a server on the host, ",
-                     "allow and use ", policy::kHostName, ":PORT"));
+    const bool loopback = target.block && policy::Classify(target.block->base).space ==
+                                              policy::AddressSpace::kLoopback;
+    if (target.name == "localhost" || (loopback && !allows_names)) {
+      LogWarning(Cat(rule.source(), ": ", loopback ? target.block->base.ToString() : target.name,
+                     " is the sandbox's own; for a server on the host, ", "allow and use ",
+                     policy::kHostName, ":PORT"));
     }
     if (target.name != policy::kHostName) continue;
     if (target.port == policy::kAnyPort) {

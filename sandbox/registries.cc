@@ -81,6 +81,20 @@ absl::StatusOr<std::string> NpmDefault(const RegistrySetup& setup, const std::st
   return setup.NoneFound("npm's settings or its installed files");
 }
 
+bool IsNpmScope(const std::string& name) {
+  return name.starts_with('@') && name.ends_with(":registry");
+}
+
+// A registry on loopback names its files by the address that it knows itself under. npm takes one
+// host or "always", which also covers the usual host of lock files, but would send a scope's
+// downloads to the wrong registry.
+std::string NpmHostToReplace(const Ini& values, const std::string& registry) {
+  const auto is_scope = [](const auto& setting) { return IsNpmScope(setting.first); };
+  if (std::ranges::none_of(values, is_scope)) return "always";
+  const std::string host = Url::Parse(registry).value_or(Url()).host;
+  return host.find(':') == host.npos ? host : Cat("[", host, "]");
+}
+
 absl::Status AllowNpm(RegistrySetup& setup) {
   const std::string program = setup.FindProgram("npm");
   const std::string folder = program.empty() ? "" : Parent(Parent(program));
@@ -89,14 +103,15 @@ absl::Status AllowNpm(RegistrySetup& setup) {
 
   std::string file;
   for (const auto& [name, value] : values) {
-    if (name != "registry" && !(name.starts_with('@') && name.ends_with(":registry"))) continue;
+    if (name != "registry" && !IsNpmScope(name)) continue;
     const Url url = TRY_STATUS(setup.Allow(name, value));
     if (url.path.find("${") != std::string::npos) {
       return setup.Error(Cat(name, " has a variable in its path, which could be a credential"));
     }
     file += Cat(name, "=", url.Public(), "\n");
-    // The registry names its files by the address that it knows itself under.
-    if (name == "registry" && IsLoopbackStandIn(url)) file += "replace-registry-host=always\n";
+    if (name == "registry" && IsLoopbackStandIn(url)) {
+      file += Cat("replace-registry-host=", NpmHostToReplace(values, value), "\n");
+    }
   }
   const std::string authorities = TRY_STATUS(setup.CopyCertificates(values["cafile"], "npm"));
   if (!authorities.empty()) file += Cat("cafile=", authorities, "\n");

@@ -139,16 +139,19 @@ bool IsLoopbackStandIn(const Url& url) { return url.host == policy::kHostName; }
 void ReadIni(std::string_view text, std::string_view separators, bool continuations, Ini& values) {
   std::string section;
   std::string* last = nullptr;
+  size_t last_indent = 0;  // Only a line that is indented deeper than its key continues a value.
   for (const absl::string_view raw : absl::StrSplit(Absl(text), '\n')) {
     const std::string line(absl::StripAsciiWhitespace(raw));
     if (line.empty() || line[0] == '#' || line[0] == ';') continue;
     const size_t separator = line.find_first_of(separators);
-    if (continuations && last != nullptr && absl::ascii_isspace(raw[0])) {
+    const size_t indent = raw.size() - absl::StripLeadingAsciiWhitespace(raw).size();
+    if (continuations && last != nullptr && indent > last_indent) {
       *last += Cat(" ", line);
     } else if (line[0] == '[') {
       section = Between(line, "[", "]") + ".";
       last = nullptr;
     } else if (separator != line.npos) {
+      last_indent = indent;
       last = &values[Cat(section, absl::StripAsciiWhitespace(line.substr(0, separator)))];
       *last = Cat(absl::StripAsciiWhitespace(line.substr(separator + 1)));
     }

@@ -18,6 +18,7 @@
 #include "sandbox/relay.h"
 #include "sandbox/report.h"
 #include "sandbox/signals.h"
+#include "wire/gate_launch.h"
 #include "wire/launch.h"
 
 namespace picket::sandbox {
@@ -69,12 +70,12 @@ class Supervisor {
     sentry_.control = OwnedFd();
     const Result<int> status = sentry_.process.Reap();
     relay_.StopInput();
-    if (gate_) failure_.Update(gate_->Finish());
 
     Outcome outcome = outcome_ ? *std::move(outcome_) : DiedSilently(status);
     if (timed_out_) outcome.kind = Outcome::Kind::kTimedOut;
-    if (!failure_.ok()) outcome = {.message = Cat(failure_.message())};
     outcome.hurried = timed_out_ || EndedBySignal(outcome);
+    if (gate_) DrainGate(*gate_, outcome);
+    if (!failure_.ok()) outcome = {.message = Cat(failure_.message()), .hurried = outcome.hurried};
     Drain(outcome);
     return outcome;
   }
@@ -249,25 +250,46 @@ class Supervisor {
     return AsksToEnd(last_signal_) && Clock::now() - last_signal_time_ < kSignalMemory;
   }
 
-  // Waits for readers to take the output that is left. If the timeout or a signal comes first,
-  // output is lost, so that becomes the outcome.
-  void Drain(Outcome& outcome) {
-    const Time grace = Clock::now() + kDrainGrace;
-    const Time until = outcome.hurried ? grace : std::max(deadline_, grace);
-    for (std::vector<int> pending; !(pending = relay_.PendingOutputs()).empty();) {
-      if (Clock::now() >= until) {
-        if (!outcome.hurried) outcome = {.kind = Outcome::Kind::kTimedOut, .hurried = true};
-        return;
+  // Waits for the gate to pass on the guest's last bytes.
+  void DrainGate(Gate& gate, Outcome& outcome) {
+    Time grace = Clock::now() + kDrainGrace;
+    const auto drain_until = [&](Time limit) {
+      while (!gate.ended() && Clock::now() < limit && Await(gate.fd(), limit, grace, outcome)) {
+        failure_.Update(gate.Step());
       }
-      std::vector<pollfd> watched = {{signals_.fd(), POLLIN}, {pending.front(), POLLIN}};
-      PollUntil(watched, until);
-      const auto signal = watched[0].revents != 0 ? signals_.Next() : std::nullopt;
-      if (!signal || outcome.hurried) continue;
-      if (signal->number == SIGTSTP) signals_.StopSelf();
-      if (IsJobControl(signal->number)) continue;
-      outcome = {.kind = Outcome::Kind::kSignaled, .code = signal->number, .hurried = true};
-      return Drain(outcome);
+    };
+    drain_until(Clock::now() + kEndGrace);
+    // In raw mode, Ctrl-C would not end the wait.
+    if (!gate.ended() && relay_.terminal() != nullptr) relay_.terminal()->Suspend();
+    drain_until(Clock::now() + std::chrono::seconds(wire::kGateDrainSeconds));
+    failure_.Update(gate.Finish());
+  }
+
+  // Waits for readers to take the output that is left.
+  void Drain(Outcome& outcome) {
+    Time grace = Clock::now() + kDrainGrace;
+    for (std::vector<int> pending; !(pending = relay_.PendingOutputs()).empty();) {
+      if (!Await(pending.front(), kNever, grace, outcome)) return;
     }
+  }
+
+  // One wait of a drain, for `fd` or until `wake`. If the timeout or a signal comes first, output
+  // is lost, so that becomes the outcome, and only `grace` is left. False once that is over.
+  bool Await(int fd, Time wake, Time& grace, Outcome& outcome) {
+    const Time until = outcome.hurried ? grace : std::max(deadline_, grace);
+    if (Clock::now() >= until) {
+      if (!outcome.hurried) outcome = {.kind = Outcome::Kind::kTimedOut, .hurried = true};
+      return false;
+    }
+    std::vector<pollfd> watched = {{signals_.fd(), POLLIN}, {fd, POLLIN}};
+    PollUntil(watched, std::min(until, wake));
+    const auto signal = watched[0].revents != 0 ? signals_.Next() : std::nullopt;
+    if (!signal || outcome.hurried) return true;
+    if (signal->number == SIGTSTP) signals_.StopSelf();
+    if (IsJobControl(signal->number)) return true;
+    outcome = {.kind = Outcome::Kind::kSignaled, .code = signal->number, .hurried = true};
+    grace = Clock::now() + kDrainGrace;
+    return true;
   }
 
   Launched sentry_;

@@ -5,13 +5,14 @@
 // pipe to the monitor on 2, where it says why if it fails. It confines itself and sends
 // `GateReport.ready` before it reads from the sentry.
 //
-// When the sentry's socket closes, the gate passes on what the guest had already written (for two
-// seconds at most), reports every connection that is still open, and exits with 0. So the monitor
-// closes its own copies of that socket, and reads reports to their end. Any other exit is a
-// failure, and the sandbox must end.
+// When the sentry's socket closes, the gate passes on what the guest had already written (for
+// kGateDrainSeconds at most, or until `GateCommand.hurry`), reports every connection that is still
+// open, and exits with 0. So the monitor closes its own copies of that socket, and reads reports to
+// their end. Any other exit is a failure, and the sandbox must end.
 #pragma once
 
 #include <cstddef>
+#include <string_view>
 
 namespace picket::wire {
 
@@ -25,6 +26,10 @@ inline constexpr int kGateSpecFd = 4;
 inline constexpr int kGateSentryFd = 5;
 // From here on, a listening TCP socket for each of GateSpec.published_ports.
 inline constexpr int kGateFirstListenerFd = 6;
+
+inline constexpr int kGateDrainSeconds = 30;
+// The `error` of a stream that was still draining when that time was up.
+inline constexpr std::string_view kUnsentError = "the sandbox ended with data unsent";
 
 // On either socket, either way.
 inline constexpr size_t kMaxGateMessage = size_t{16} * 1024;

@@ -39,6 +39,8 @@ void AllowSockets(platform::AllowList& allow) {
   };
   allow_option(SOL_SOCKET, SO_LINGER);
   allow_option(SOL_SOCKET, SO_SNDBUF);
+  allow_option(SOL_SOCKET, SO_KEEPALIVE);
+  allow_option(IPPROTO_TCP, TCP_KEEPIDLE);
   allow_option(IPPROTO_TCP, TCP_NODELAY);
   allow.Any({SYS_connect, SYS_accept4, SYS_getpeername, SYS_getsockname, SYS_shutdown, SYS_sendto,
              SYS_recvfrom, SYS_sendmsg, SYS_recvmsg});

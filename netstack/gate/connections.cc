@@ -12,6 +12,8 @@ using wire::AuditEvent;
 
 constexpr absl::Duration kAttachTime = absl::Minutes(1);
 constexpr absl::Duration kIdleFlowTime = absl::Minutes(2);
+// The sentry tries a busy Unix server again at once, and each of its tries is audited.
+constexpr absl::Duration kRedialTime = absl::Seconds(1);
 constexpr int kLastSteps = 32;  // Enough to empty a socket's buffer.
 constexpr size_t kMaxAskedOfMonitor = 16;
 
@@ -72,6 +74,7 @@ void Connections::Open(Opening opening) {
 void Connections::Start(Connection& connection) {
   const Route& route = connection.route;
   if (connection.event.protocol() == AuditEvent::UNIX) {
+    connection.redial_until = MonotonicNow() + kRedialTime;
     awaiting_monitor_.insert(connection.id);
     AskForUnixSockets();
   } else if (connection.event.protocol() == AuditEvent::UDP) {
@@ -145,6 +148,10 @@ void Connections::OnDialled(const wire::GateCommand::Dialled& dialled, OwnedFd s
   AskForUnixSockets();
   Connection* connection = Find(dialled.id());
   if (connection == nullptr) return;
+  if (dialled.error() == EAGAIN && MonotonicNow() < connection->redial_until) {
+    awaiting_room_.insert(connection->id);
+    return;
+  }
   if (dialled.error() != 0) return End(*connection, dialled.error());
   Adopt(*connection, std::move(socket));
 }
@@ -201,6 +208,11 @@ void Connections::OnEvent(Token token, uint32_t events) {
 }
 
 void Connections::Continue() {
+  if (redialling() && MonotonicNow() >= next_redial_) {
+    next_redial_ = MonotonicNow() + absl::Milliseconds(kRedialMilliseconds);
+    awaiting_monitor_.merge(awaiting_room_);
+    AskForUnixSockets();
+  }
   for (const uint64_t id : std::exchange(busy_, {})) {
     if (Connection* connection = Find(id)) Step(*connection);
   }
@@ -251,8 +263,12 @@ void Connections::EndAllButStreams() {
   }
 }
 
-void Connections::EndAll() {
-  while (!connections_.empty()) End(connections_.begin()->second);
+void Connections::CutAll(std::string_view error) {
+  while (!connections_.empty()) {
+    Connection& connection = connections_.begin()->second;
+    connection.event.set_error(std::string(error));
+    End(connection);
+  }
 }
 
 void Connections::End(Connection& connection, int error) {
@@ -284,6 +300,7 @@ void Connections::End(Connection& connection, int error) {
   if (connection.host.valid()) ResetOnClose(connection.host.get());
   awaiting_proxy_.erase(id);
   awaiting_monitor_.erase(id);
+  awaiting_room_.erase(id);
   connections_.erase(id);
 }
 

@@ -19,6 +19,9 @@
 
 namespace picket::gate {
 
+// How often a Unix socket whose server has no room is dialled again.
+inline constexpr int kRedialMilliseconds = 5;
+
 // A request to connect, once it has been judged.
 struct Opening {
   uint64_t request = 0;
@@ -48,10 +51,13 @@ class Connections {
 
   // Ends those that can no longer have anything of the guest's to pass on.
   void EndAllButStreams();
-  void EndAll();
+  // Resets the rest, and audits each with `error`.
+  void CutAll(std::string_view error);
 
   bool empty() const { return connections_.empty(); }
   bool busy() const { return !busy_.empty(); }
+  // If so, Continue is due within kRedialMilliseconds.
+  bool redialling() const { return !awaiting_room_.empty(); }
 
  private:
   struct Connection {
@@ -64,6 +70,7 @@ class Connections {
     PolledSocket host;
     std::unique_ptr<Relay> relay;
     absl::Time deadline = absl::InfiniteFuture();
+    absl::Time redial_until = absl::InfinitePast();
   };
 
   Connection* Find(uint64_t id);
@@ -92,6 +99,8 @@ class Connections {
   std::set<uint64_t> busy_;
   std::set<uint64_t> awaiting_proxy_;    // Its name is being resolved.
   std::set<uint64_t> awaiting_monitor_;  // It has not been asked yet.
+  std::set<uint64_t> awaiting_room_;     // Its Unix server was busy.
+  absl::Time next_redial_ = absl::InfinitePast();
   size_t asked_of_monitor_ = 0;
 };
 

@@ -12,7 +12,6 @@ using wire::GateRequest;
 constexpr size_t kMaxLookups = 1024;
 constexpr int kRequestsPerTurn = 64;
 constexpr int kTickMilliseconds = 250;
-constexpr absl::Duration kDrainTime = absl::Seconds(2);
 // Kept for as long as a connection lasts.
 constexpr size_t kMaxProgram = 1024;
 
@@ -59,9 +58,10 @@ Result<> Gate::Run() {
   for (size_t i = 0; i < published_ports_.size(); ++i) poller_.Remove(ListenerFd(i));
   while (!lookups_.empty()) OnAnswer({.name = lookups_.begin()->first, .failed = true});
   connections_.EndAllButStreams();
-  const absl::Time deadline = MonotonicNow() + kDrainTime;
-  while (!connections_.empty() && MonotonicNow() < deadline) TRY(Turn());
-  connections_.EndAll();
+  // The guest's sockets have closed, so a stream ends as soon as it has nothing left to send.
+  const absl::Time deadline = MonotonicNow() + absl::Seconds(wire::kGateDrainSeconds);
+  while (!connections_.empty() && !hurried_ && MonotonicNow() < deadline) TRY(Turn());
+  connections_.CutAll(wire::kUnsentError);
   return Ok{};
 }
 
@@ -77,7 +77,8 @@ Result<> Gate::WatchForWork() {
 
 Result<> Gate::Turn() {
   const bool idle = connections_.empty() && lookups_.empty();
-  const int patience = idle ? -1 : kTickMilliseconds;
+  const int pause = connections_.redialling() ? kRedialMilliseconds : kTickMilliseconds;
+  const int patience = idle ? -1 : pause;
   for (const epoll_event& event : TRY(poller_.Wait(connections_.busy() ? 0 : patience))) {
     Dispatch(Token::Of(event), event.events);
   }
@@ -95,7 +96,11 @@ void Gate::Dispatch(Token token, uint32_t events) {
   switch (token.source) {
     case Source::kMonitor:
       while (auto command = ReceiveCommand()) {
-        connections_.OnDialled(command->message.dialled(), std::move(command->fd));
+        if (command->message.hurry()) {
+          hurried_ = true;
+        } else {
+          connections_.OnDialled(command->message.dialled(), std::move(command->fd));
+        }
       }
       return;
     case Source::kSentry:

@@ -41,6 +41,7 @@ class Gate {
   Connections connections_;
   std::multimap<std::string, Lookup> lookups_;  // Those that wait for the resolver, by name.
   uint32_t sentry_events_ = 0;                  // What the Poller watches for.
+  bool hurried_ = false;
   absl::Time next_tick_ = absl::InfinitePast();
 };
 

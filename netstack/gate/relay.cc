@@ -15,7 +15,8 @@ constexpr int kReadsPerStep = 16;
 constexpr size_t kBacklogBudget = size_t{32} << 20;
 constexpr int kGuestBuffer = 512 * 1024;
 constexpr size_t kSmallRead = 4096;
-// The longest write whose last byte is left unread. It keeps its whole buffer charged to the guest.
+// The longest write whose last byte is left unread. It keeps its whole buffer charged to the guest,
+// so a long one could keep a socket with a small SO_SNDBUF from ever being writable again.
 constexpr size_t kShortWrite = 4096;
 
 // The writing end of one direction, with what it could not write yet.

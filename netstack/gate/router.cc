@@ -31,10 +31,12 @@ std::optional<Resolution> Router::ResolveLocally(std::string_view name) {
   }
   Answer answer{*normal, policy_.FixedAddresses(*normal)};
   if (!answer.addresses.empty()) return Admit(answer);
-  // Where only the proxy can resolve names, each try of ours may take seconds to fail.
+  // Where only the proxy can resolve names, each try of ours may take seconds to fail. But a
+  // port that is dialled directly needs the addresses, so then it is worth another try.
   const auto known = indexes_.find(*normal);
   const bool unresolved = known != indexes_.end() && names_[known->second].addresses.empty();
-  if (unresolved && HasProxy(*normal)) return Admit(answer);
+  if (unresolved && ProxyFor(*normal, 80) != nullptr && ProxyFor(*normal, 443) != nullptr)
+    return Admit(answer);
   return std::nullopt;
 }
 

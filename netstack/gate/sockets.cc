@@ -15,10 +15,14 @@ union SocketAddress {
   sockaddr any;
 };
 
-// The guest has already chosen how to batch its writes.
-void SendAtOnce(int socket) {
+void SetTcpOptions(int socket) {
   const int on = 1;
+  // The guest has already chosen how to batch its writes.
   setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  // The guest's own keep-alive does not reach this socket, and routers forget idle connections.
+  const int idle_seconds = 60;
+  setsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+  setsockopt(socket, IPPROTO_TCP, TCP_KEEPIDLE, &idle_seconds, sizeof idle_seconds);
 }
 
 template <typename T>
@@ -40,7 +44,7 @@ Result<OwnedFd> StartConnect(const Endpoint& endpoint, int type) {
     std::memcpy(&address.v6.sin6_addr, bytes.data(), sizeof address.v6.sin6_addr);
   }
   OwnedFd fd = TRY(Own(socket(address.any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)));
-  if (type == SOCK_STREAM) SendAtOnce(fd.get());
+  if (type == SOCK_STREAM) SetTcpOptions(fd.get());
   const Result<> started = Succeeded(connect(fd.get(), &address.any, sizeof address));
   if (!started.ok() && !started.Is(EINPROGRESS)) return started.error();
   return fd;
@@ -58,7 +62,7 @@ Result<Accepted> Accept(int listener) {
   SocketAddress peer{};
   socklen_t size = sizeof peer;
   OwnedFd socket = TRY(Own(accept4(listener, &peer.any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC)));
-  SendAtOnce(socket.get());
+  SetTcpOptions(socket.get());
   if (peer.any.sa_family == AF_INET) {
     return Accepted{std::move(socket), {AddressIn(peer.v4.sin_addr), ntohs(peer.v4.sin_port)}};
   }

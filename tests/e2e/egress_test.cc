@@ -4,6 +4,8 @@
 #include <sched.h>
 #include <sys/stat.h>
 
+#include <csignal>
+
 #include "base/strings.h"
 #include "tests/support/loopback.h"
 #include "tests/support/must.h"
@@ -232,6 +234,38 @@ tcp("good.test", PORT))",
   EXPECT_THAT(client.Finish(), Prints("unknown\nEACCES\nfrom afar\nok\n"));
   EXPECT_THAT(Arrivals(proxy.socket.get()), IsEmpty());
   EXPECT_THAT(Arrivals(listener()), ElementsAre("ping"));
+}
+
+// Writes until nothing more is taken, and prints how much was.
+constexpr std::string_view kFill = R"(
+import time
+s = socket.create_connection(("good.test", PORT))
+s.setblocking(False)
+sent, before = 0, -1
+while sent != before:
+    before = sent
+    try:
+        while True:
+            sent += s.send(bytes(65536))
+    except BlockingIOError:
+        time.sleep(0.3)
+print(sent, "sent", flush=True)
+)";
+
+TEST_P(EgressTest, WhatWasWrittenBeforeTheEndArrives) {
+  Process client(Client(Cat(kFill)));
+  ASSERT_TRUE(client.Await(" sent\n")) << client.so_far();
+  const size_t size = ReceiveRest(AcceptOne(listener()).get()).size();
+  EXPECT_THAT(client.Finish(), Prints(Cat(size, " sent\n")));
+  EXPECT_THAT(Log(), testing::Not(HasSubstr("unsent")));
+}
+
+TEST_P(EgressTest, ASignalCutsAStalledStreamAndTheLossIsReported) {
+  Process client(Client(Cat(kFill, "time.sleep(600)")));
+  ASSERT_TRUE(client.Await(" sent\n")) << client.so_far();
+  client.Signal(SIGTERM);
+  EXPECT_THAT(client.Finish(), FailsWith(Cat("good.test:", port(), " was lost")));
+  EXPECT_THAT(Log(), HasSubstr("the sandbox ended with data unsent"));
 }
 
 TEST_P(EgressTest, OnlyAListedUnixSocketIsReached) {

@@ -270,6 +270,19 @@ TEST(RouterTest, TheNumberOfNamesIsLimited) {
   EXPECT_EQ(StandIn(admit(0).reply.ipv4()), Ip("198.18.0.1"));
 }
 
+TEST(RouterTest, AFailedLookupIsTriedAgainUnlessEveryPortHasAProxy) {
+  wire::GateSpec spec;
+  const auto tries_again_with = [&spec](wire::GateSpec::Proxy& proxy) {
+    proxy.set_host("proxy.test");
+    proxy.set_port(3128);
+    Router router = MakeRouter({"a.test"}, spec);
+    router.Admit({.name = "a.test", .failed = true});
+    return !router.ResolveLocally("a.test").has_value();
+  };
+  EXPECT_TRUE(tries_again_with(*spec.mutable_http_proxy()));
+  EXPECT_FALSE(tries_again_with(*spec.mutable_https_proxy()));
+}
+
 TEST(RouterTest, NoProxyExemptsNamesBlocksAndPorts) {
   wire::GateSpec spec;
   spec.mutable_https_proxy()->set_host("proxy.test");

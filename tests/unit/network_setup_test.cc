@@ -118,6 +118,21 @@ TEST_F(RegistryTest, PipReadsSectionsAndCopiesOnlyCertificates) {
   EXPECT_EQ(guest_.files[guest_.environment["PIP_CERT"]], certificate);
 }
 
+TEST_F(RegistryTest, PipContinuesAValueOnlyOnADeeperLine) {
+  host_.Write("etc/pip.conf",
+              "[global]\n  timeout = 60\n  index-url = https://a.example.com/\n"
+              "  extra-index-url =\n    https://b.example.com/\n  proxy = http://no.example.com\n");
+  EXPECT_THAT(Allowed(Registry::kPip), ElementsAre("a.example.com:443", "b.example.com:443"));
+}
+
+TEST_F(RegistryTest, NpmLeavesAScopesLinksAlone) {
+  host_.Write("home/.npmrc", "registry=http://localhost:4873/\n@a:registry=https://a.example.com/");
+  EXPECT_THAT(Allowed(Registry::kNpm),
+              ElementsAre("a.example.com:443", "host.picket.internal:4873"));
+  EXPECT_THAT(guest_.files["/etc/picket/npmrc"],
+              testing::HasSubstr("replace-registry-host=localhost\n"));
+}
+
 TEST_F(RegistryTest, PipsDefaultHasAHostForFiles) {
   host_.Write(
       "usr/lib/python3/dist-packages/pip/_internal/models/index.py",
