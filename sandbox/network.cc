@@ -213,15 +213,16 @@ void AddNetwork(const NetworkPlan& plan, wire::Spec& spec) {
   for (const auto& [name, value] : plan.guest.environment) {
     const std::string prefix = name + "=";
     const auto sets_it = [&](const std::string& entry) { return entry.starts_with(prefix); };
-    if (std::ranges::none_of(spec.environment(), sets_it)) spec.add_environment(prefix + value);
+    if (std::ranges::none_of(spec.process().environment(), sets_it))
+      spec.mutable_process()->add_environment(prefix + value);
   }
   for (const std::string& path : plan.guest.directories) {
     if (IsTaken(spec, path)) continue;
     wire::Mount& mount = *spec.add_mounts();
     mount.set_guest_path(path);
     mount.mutable_directory()->set_mode(0755);
-    mount.mutable_directory()->set_uid(spec.uid());
-    mount.mutable_directory()->set_gid(spec.gid());
+    mount.mutable_directory()->set_uid(spec.process().uid());
+    mount.mutable_directory()->set_gid(spec.process().gid());
   }
   for (const auto& [path, content] : plan.guest.files) {
     if (IsTaken(spec, path)) continue;

@@ -49,17 +49,18 @@ wire::Spec BuildSpec(const Config& config, const Grants& grants, const Caller& c
   for (const auto& [guest, mount] : view.plan.mounts()) *spec.add_mounts() = mount;
   for (const std::string& path : view.masked_host_paths) spec.add_masked_host_paths(path);
 
-  for (const std::string& argument : config.command) spec.add_arguments(argument);
+  wire::Process& process = *spec.mutable_process();
+  for (const std::string& argument : config.command) process.add_arguments(argument);
   for (const auto& [name, value] : GuestEnvironment(config, caller, account, view.home)) {
-    spec.add_environment(Cat(name, "=", value));
+    process.add_environment(Cat(name, "=", value));
   }
-  spec.set_working_directory(grants.workspace.guest);
+  process.set_working_directory(grants.workspace.guest);
   spec.set_hostname(std::string(kHostname));
 
-  spec.set_uid(account.ids.uid);
-  spec.set_gid(account.ids.gid);
-  for (const gid_t group : account.groups) spec.add_groups(group);
-  spec.set_umask(caller.umask);
+  process.set_uid(account.ids.uid);
+  process.set_gid(account.ids.gid);
+  for (const gid_t group : account.groups) process.add_groups(group);
+  process.set_umask(caller.umask);
 
   spec.set_platform(config.platform == Platform::kPtrace ? wire::Spec::PTRACE : wire::Spec::NOTIFY);
   spec.set_trap_all(config.trap_all);

@@ -44,8 +44,10 @@ Result<> BecomeGuest(const GuestStart& start) {
   TRY(TakeStreams(start));
   // Raw calls: libc would look for the other threads of the process that we were cloned from.
   const wire::Spec& spec = start.spec;
-  TRY(Succeeded(syscall(SYS_setresgid, spec.gid(), spec.gid(), spec.gid())));
-  TRY(Succeeded(syscall(SYS_setresuid, spec.uid(), spec.uid(), spec.uid())));
+  TRY(Succeeded(
+      syscall(SYS_setresgid, spec.process().gid(), spec.process().gid(), spec.process().gid())));
+  TRY(Succeeded(
+      syscall(SYS_setresuid, spec.process().uid(), spec.process().uid(), spec.process().uid())));
   return platform::KeepOnlyCapabilities(0);
 }
 
@@ -59,11 +61,11 @@ absl::Status RunChild(const GuestStart& start, int channel) {
   TRY_STATUS(Explain(ReceiveMessage(channel, kMaxMessage), kWhat));
   TRY_STATUS(Explain(BecomeGuest(start), kWhat));
 
-  std::vector<char*> arguments = Pointers(start.spec.arguments());
+  std::vector<char*> arguments = Pointers(start.spec.process().arguments());
   arguments.insert(arguments.begin(), const_cast<char*>("picket-init"));
   const bool notify = start.spec.platform() == wire::Spec::NOTIFY;
   const Errno error = platform::EnterLoader(start.filter, notify, arguments.data(),
-                                            Pointers(start.spec.environment()).data());
+                                            Pointers(start.spec.process().environment()).data());
   if (error == Errno{EBUSY}) {
     return absl::FailedPreconditionError(
         "another program already listens to this process's system calls: use --platform ptrace");
@@ -77,8 +79,8 @@ Result<> MapIds(int proc, pid_t pid, const wire::Spec& spec) {
     return WriteAll(TRY(OpenAt(proc, Cat(pid, "/", file), O_WRONLY)).get(),
                     Cat(inside, " ", outside, " 1\n"));
   };
-  TRY(map("uid_map", spec.uid(), spec.host_identity().guest_uid()));
-  return map("gid_map", spec.gid(), spec.host_identity().guest_gid());
+  TRY(map("uid_map", spec.process().uid(), spec.host_identity().guest_uid()));
+  return map("gid_map", spec.process().gid(), spec.host_identity().guest_gid());
 }
 
 }  // namespace

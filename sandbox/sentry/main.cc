@@ -58,7 +58,7 @@ absl::StatusOr<wire::Spec> ReadSpec() {
   wire::Spec spec;
   if (!spec.ParseFromString(
           TRY_STATUS(Explain(ReadAll(file.get(), kMaxSpec), "no sandbox spec"))) ||
-      spec.arguments_size() == 0) {
+      spec.process().arguments_size() == 0) {
     return absl::InvalidArgumentError("malformed sandbox spec");
   }
   return spec;
@@ -133,22 +133,23 @@ absl::StatusOr<Walled> BuildWalls(const wire::Spec& spec, const sentry::Trapping
 }
 
 std::string SearchPath(const wire::Spec& spec) {
-  for (const std::string& variable : spec.environment()) {
+  for (const std::string& variable : spec.process().environment()) {
     if (variable.starts_with("PATH=")) return variable.substr(5);
   }
   return "/usr/local/bin:/usr/bin:/bin";
 }
 
 absl::Status AddInit(const wire::Spec& spec, Walled& walled, sentry::Kernel& kernel) {
-  const sentry::Identity identity(spec.uid(), spec.gid(),
-                                  {spec.groups().begin(), spec.groups().end()});
-  sentry::Task& init = kernel.AddInit(walled.init, identity, {kernel.view().root(), spec.umask()});
+  const sentry::Identity identity(spec.process().uid(), spec.process().gid(),
+                                  {spec.process().groups().begin(), spec.process().groups().end()});
+  sentry::Task& init =
+      kernel.AddInit(walled.init, identity, {kernel.view().root(), spec.process().umask()});
   // As a process that inherits its working directory, it need not be able to reach it.
   const fs::Credentials almighty{.capabilities = ~uint64_t{0}};
-  init.context().directory =
-      TRY_STATUS(Explain(fs::Walk({kernel.view(), almighty})
-                             .Resolve(kernel.view().root(), spec.working_directory() + "/", true),
-                         "cannot enter " + spec.working_directory()));
+  init.context().directory = TRY_STATUS(
+      Explain(fs::Walk({kernel.view(), almighty})
+                  .Resolve(kernel.view().root(), spec.process().working_directory() + "/", true),
+              "cannot enter " + spec.process().working_directory()));
 
   std::optional<int> terminal_fd;
   // We keep it open: the monitor would take a moment with no opener for the end of the output.
@@ -159,7 +160,8 @@ absl::Status AddInit(const wire::Spec& spec, Walled& walled, sentry::Kernel& ker
         Explain(ClaimTerminal(kernel, walled.terminal.master.get(), identity.ForFiles()), kWhat));
     TRY_STATUS(Explain(kernel.open_files().Note(peer.get(), node), kWhat));
   }
-  absl::Status found = PrepareInit(init, spec.arguments(0), SearchPath(spec), terminal_fd);
+  absl::Status found =
+      PrepareInit(init, spec.process().arguments(0), SearchPath(spec), terminal_fd);
   if (!found.ok()) {
     ReportFailure(absl::IsNotFound(found) ? Failed::NOT_FOUND : Failed::NOT_EXECUTABLE, found);
   }
@@ -203,7 +205,8 @@ absl::Status Run() {
                                       spec.trace() || spec.stats()});
   Walled walled = TRY_STATUS(BuildWalls(spec, trapping, platform));
 
-  const fs::IdMap ids{spec.host_identity().privileged(), spec.uid(), spec.gid()};
+  const fs::IdMap ids{spec.host_identity().privileged(), spec.process().uid(),
+                      spec.process().gid()};
   const auto host = TRY_STATUS(Explain(fs::Host::Create(ids, walled.max_handles), "no procfs"));
   ViewBuilder builder(spec, walled.mounts, *host);
   const auto network =

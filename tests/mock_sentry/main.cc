@@ -83,13 +83,13 @@ Result<> Misbehave(std::string_view how, const wire::Spec& spec) {
   if (how == "fail") {
     wire::Report report;
     report.mutable_failed()->set_cause(
-        static_cast<wire::Report::Failed::Cause>(std::stoi(spec.arguments(1))));
+        static_cast<wire::Report::Failed::Cause>(std::stoi(spec.process().arguments(1))));
     report.mutable_failed()->set_message(std::string(10000, 'm'));
     return Send(report);
   }
   if (how == "deaf" || how == "die" || how == "status" || how == "linger") TRY(Handshake());
   if (how == "die") _exit(3);
-  if (how == "status") return SendExited(std::stoi(spec.arguments(1)));
+  if (how == "status") return SendExited(std::stoi(spec.process().arguments(1)));
   if (how == "linger") TRY(SendExited(0));
   while (true) pause();
 }
@@ -117,12 +117,13 @@ Result<> Exec(const wire::Spec& spec, int terminal) {
     TRY(Checked(dup2(on_terminal ? terminal : wire::kFirstStreamFd + stream, stream)));
   }
   TRY(Succeeded(close_range(3, ~0U, 0)));
-  TRY(Succeeded(chdir(spec.working_directory().c_str())));
+  TRY(Succeeded(chdir(spec.process().working_directory().c_str())));
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
-  const std::vector<char*> arguments = Pointers(spec.arguments());
-  return Succeeded(execvpe(arguments[0], arguments.data(), Pointers(spec.environment()).data()));
+  const std::vector<char*> arguments = Pointers(spec.process().arguments());
+  return Succeeded(
+      execvpe(arguments[0], arguments.data(), Pointers(spec.process().environment()).data()));
 }
 
 Result<> Watch(pid_t child, int child_events) {
@@ -174,7 +175,7 @@ Result<> RunNatively(const wire::Spec& spec) {
 Result<> Main() {
   wire::Spec spec;
   if (!spec.ParseFromString(TRY(ReadAll(wire::kSpecFd, kMaxFile)))) return Errno{EBADMSG};
-  const std::string_view name = spec.arguments(0);
+  const std::string_view name = spec.process().arguments(0);
   if (name == "mock:describe") {
     TRY(Handshake());
     TRY(WriteAll(kOutputFd, TRY(DescribeLaunch(spec))));

@@ -87,7 +87,7 @@ TEST_F(SpecTest, TheModeDecidesHowTheWorkspaceIsShown) {
   config_.mode = Mode::kWorkspaceWrite;
   config_.workspace.guest = "/work/../src/";
   EXPECT_EQ(At("/src"), "host " + project + " protected");
-  EXPECT_EQ(Build().working_directory(), "/src");
+  EXPECT_EQ(Build().process().working_directory(), "/src");
 }
 
 TEST_F(SpecTest, ProgramsAreShownAsTheHostHasThem) {
@@ -124,12 +124,12 @@ TEST_F(SpecTest, AccountsAreGenerated) {
             Cat("file root:x:0:0:root:/root:/bin/sh\n", "user4321:x:4321:4322:user4321:", home_,
                 ":/bin/sh\n", "nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n"));
   EXPECT_THAT(At("/etc/group"), HasSubstr("group4322:x:4322:\ngroup4323:x:4323:user4321\n"));
-  EXPECT_THAT(Build().groups(), ElementsAre(4323));
-  EXPECT_EQ(Build().umask(), 027U);
+  EXPECT_THAT(Build().process().groups(), ElementsAre(4323));
+  EXPECT_EQ(Build().process().umask(), 027U);
 
   config_.user = UserIds{0, 0};
   EXPECT_THAT(At("/etc/passwd"), StartsWith(Cat("file root:x:0:0:root:", home_, ":")));
-  EXPECT_THAT(Build().groups(), ElementsAre());
+  EXPECT_THAT(Build().process().groups(), ElementsAre());
   EXPECT_EQ(At(home_), "directory 700 of 0");
 }
 
@@ -179,7 +179,7 @@ TEST_F(SpecTest, AGrantReplacesTheDefaultsBeneathIt) {
 TEST_F(SpecTest, AnUnfitHomeIsMoved) {
   for (const char* home : {"", "/", "relative", "/usr/sbin", "/tmp", "/proc/1", "/a:b"}) {
     caller_.environment["HOME"] = home;
-    EXPECT_THAT(Build().environment(), testing::Contains("HOME=/home/user4321")) << home;
+    EXPECT_THAT(Build().process().environment(), testing::Contains("HOME=/home/user4321")) << home;
     EXPECT_EQ(At("/home/user4321"), "directory 700 of 4321");
     EXPECT_EQ(At("/tmp"), "directory 1777 of 0");
   }
@@ -212,7 +212,7 @@ TEST_F(SpecTest, AnotherRootGetsNothingOfTheHost) {
   EXPECT_EQ(At("/etc/passwd"), "nothing");
   EXPECT_EQ(At(home_ + "/.pyenv"), "nothing");
   EXPECT_THAT(
-      Build().environment(),
+      Build().process().environment(),
       testing::Contains("PATH=/usr/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/sbin:/bin"));
 }
 
@@ -220,7 +220,7 @@ TEST_F(SpecTest, TheEnvironmentIsAnAllowList) {
   caller_.environment.insert(
       {{"TOKEN", "canary"}, {"LC_TOKEN", "canary"}, {"LC_ALL", "C"}, {"TERM", "vt100"}});
   config_.environment = {{"TERM", "dumb"}, {"CI", "1"}};
-  EXPECT_THAT(Build().environment(),
+  EXPECT_THAT(Build().process().environment(),
               ElementsAre("CI=1", "HOME=" + home_, "LC_ALL=C", "LOGNAME=user4321", "PATH=/usr/bin",
                           "TERM=dumb", "USER=user4321"));
 }

@@ -48,9 +48,9 @@ class SupervisorTest : public testing::Test {
 
   Outcome Supervised(const std::vector<std::string>& command) {
     wire::Spec spec;
-    for (const std::string& argument : command) spec.add_arguments(argument);
-    spec.add_environment("PATH=/usr/bin:/bin");
-    spec.set_working_directory("/");
+    for (const std::string& argument : command) spec.mutable_process()->add_arguments(argument);
+    spec.mutable_process()->add_environment("PATH=/usr/bin:/bin");
+    spec.mutable_process()->set_working_directory("/");
     AuditLog audit(scratch_.Path("audit"));
     return Supervise(spec, supervision_, audit);
   }
