@@ -21,6 +21,7 @@ add_subdirectory(netstack)
 add_subdirectory(netstack/gate)
 add_subdirectory(sentry)
 add_subdirectory(sandbox)
+add_subdirectory(runsc-shim)
 add_subdirectory(cli)
 
 if(PICKET_TESTS)

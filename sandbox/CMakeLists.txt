@@ -1,5 +1,5 @@
-# Not picket_library: a subfolder is another program, not part of the monitor.
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
+# Not picket_library: sentry/ is another program, not part of the monitor.
+file(GLOB sources CONFIGURE_DEPENDS *.cc cgroup/*.cc)
 add_library(picket_sandbox STATIC ${sources})
 target_link_libraries(picket_sandbox PUBLIC picket_base picket_wire picket_policy picket_fs)
 set_source_files_properties(registries.cc PROPERTIES COMPILE_DEFINITIONS

@@ -1,0 +1,24 @@
+// Limits and statistics in OCI's and runc's JSON.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "sandbox/cgroup/cgroup.h"
+
+namespace picket::oci {
+
+// `linux.resources`, which is also the input of `update --resources`. Errors name the field.
+absl::StatusOr<sandbox::Resources> ReadResources(std::string_view json);
+
+// The flags of `runc update`, without their dashes, and what each is for.
+const std::map<std::string, std::string>& ResourceFlags();
+absl::Status SetResourceFlag(const std::string& flag, const std::string& value,
+                             sandbox::Resources& resources);
+
+// The `data` of a "stats" event of `runc events`.
+absl::StatusOr<std::string> StatsJson(const sandbox::Cgroup& cgroup);
+
+}  // namespace picket::oci

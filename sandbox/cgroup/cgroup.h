@@ -1,0 +1,51 @@
+// A sandbox's control group, on v1 or v2, made directly or through systemd.
+#pragma once
+
+#include <sys/types.h>
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "sandbox/cgroup/resources.h"
+
+namespace picket::wire {
+class Spec;
+}
+
+namespace picket::sandbox {
+
+struct CgroupPlace {
+  // As OCI's `cgroupsPath`: absolute, relative to the caller's cgroup, or for systemd
+  // "SLICE:PREFIX:NAME". If it is empty, `name` is used.
+  std::string path;
+  std::string name;
+  bool systemd = false;
+};
+
+// Names a cgroup, which need not exist. Destroying this object leaves the cgroup alone.
+class Cgroup {
+ public:
+  // Changes nothing on the host.
+  static absl::StatusOr<std::unique_ptr<Cgroup>> Locate(const CgroupPlace& place);
+  // From Save's text, in any process. That text is stored, so every later release must take it.
+  static absl::StatusOr<std::unique_ptr<Cgroup>> Restore(const std::string& saved);
+  virtual ~Cgroup() = default;
+
+  virtual std::string Save() const = 0;
+
+  // Makes it, sets the limits and moves `pid` in. One that is in use already is an error, after
+  // which Destroy must not be called.
+  virtual absl::Status Create(pid_t pid, const Resources& resources) = 0;
+  virtual absl::Status Update(const Resources& resources) = 0;
+  // Returns once all its tasks are frozen, or thawed.
+  virtual absl::Status Freeze(bool frozen) = 0;
+  virtual bool IsFrozen() const = 0;
+  // Tells the sentry where to read the limits that it shows the guest.
+  virtual void Describe(wire::Spec& spec) const = 0;
+  // Removes it, and what Create made above it. Its processes must be dead or dying. Succeeds if it
+  // was never made, or only in part.
+  virtual absl::Status Destroy() = 0;
+};
+
+}  // namespace picket::sandbox
