@@ -23,6 +23,10 @@ absl::StatusOr<std::optional<policy::Policy>> LoadPolicy(const Bundle& bundle,
 
 // For the monitor, once it is in the container's network namespace and the hooks have set that up.
 // It still sees the host's files. Without a policy the network is open, and nothing is audited.
+// `spec` is the bundle's, to be given to Launch afterwards.
+//
+// With a policy, call AuditLog::Prepare before changing root. The plan expects the monitor's
+// working directory to be a procfs that shows it, from before the guest runs.
 absl::StatusOr<sandbox::GatePlan> PlanNetwork(const Bundle& bundle,
                                               const std::optional<policy::Policy>& policy,
                                               wire::Spec& spec);

@@ -100,6 +100,10 @@ absl::Status AuditLog::Record(Reporter reporter, const AuditEvent& event) {
       '\n');
 }
 
+absl::Status AuditLog::Prepare() {
+  return Explain(Open(), Cat("cannot open the audit log ", path_)).status();
+}
+
 Result<> AuditLog::Open() {
   OwnedFd file =
       TRY(OpenAt(AT_FDCWD, path_, O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW, S_IRUSR | S_IWUSR));

@@ -32,6 +32,9 @@ class AuditLog {
   explicit AuditLog(std::string path, uint64_t limit = kMaxAuditLog)
       : path_(std::move(path)), limit_(limit) {}
 
+  // Makes the file now, so that the path is not needed again. Its folder must exist.
+  absl::Status Prepare();
+
   // `event` is hostile.
   absl::Status Record(Reporter reporter, const wire::AuditEvent& event);
 

@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 
 #include <chrono>
 
@@ -13,6 +12,7 @@
 #include "base/strings.h"
 #include "sandbox/pipe.h"
 #include "sandbox/pump.h"
+#include "sandbox/socket_files.h"
 #include "wire/audit.pb.h"
 #include "wire/gate_launch.h"
 
@@ -30,12 +30,12 @@ constexpr size_t kMaxLastWords = 1024;
 
 absl::Status Misbehaved(std::string_view how) { return absl::InternalError(Cat("the gate ", how)); }
 
-Result<OwnedFd> Dial(int handle) {
-  OwnedFd stream = TRY(Own(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)));
-  sockaddr_un address{.sun_family = AF_UNIX};
-  Cat("/proc/self/fd/", handle).copy(address.sun_path, sizeof address.sun_path - 1);
-  TRY(Succeeded(connect(stream.get(), reinterpret_cast<sockaddr*>(&address), sizeof address)));
-  return stream;
+Result<> BindIpSocket(int socket, const std::string& address) {
+  int family = 0;
+  socklen_t size = sizeof family;
+  TRY(Succeeded(getsockopt(socket, SOL_SOCKET, SO_DOMAIN, &family, &size)));
+  if (family != AF_INET && family != AF_INET6) return Errno{EAFNOSUPPORT};
+  return Succeeded(bind(socket, reinterpret_cast<const sockaddr*>(address.data()), address.size()));
 }
 
 std::string LastWords(int pipe) {
@@ -53,11 +53,10 @@ absl::StatusOr<Gate> Gate::Start(GatePlan plan, AuditLog& audit, OwnedFd& sentry
   // It is read only at the end, so neither side may wait for the other.
   Pipe diagnostics = TRY_STATUS(Explain(MakePipe(O_NONBLOCK), kWhat));
   Launched process = TRY_STATUS(LaunchGate(
-      plan.program, std::move(plan.spec),
+      plan.program, plan.spec,
       {std::move(diagnostics.writer), std::move(link.theirs), std::move(plan.listeners)}));
   sentry_end = std::move(link.ours);
-  return Gate(std::move(process), std::move(diagnostics.reader), std::move(plan.unix_sockets),
-              audit);
+  return Gate(std::move(process), std::move(diagnostics.reader), std::move(plan), audit);
 }
 
 absl::Status Gate::Step() {
@@ -68,7 +67,7 @@ absl::Status Gate::Step() {
     if (message.Is(ECONNRESET)) continue;
     if (message.Is(EPIPE)) return OnClosed();
     if (!message.ok()) return Kill(Misbehaved("sent a malformed report"));
-    if (absl::Status handled = OnReport(message->bytes); !handled.ok()) {
+    if (absl::Status handled = OnReport(*message); !handled.ok()) {
       return Kill(std::move(handled));
     }
   }
@@ -91,27 +90,43 @@ absl::Status Gate::Finish() {
   return absl::OkStatus();
 }
 
-absl::Status Gate::OnReport(const std::string& bytes) {
+absl::Status Gate::OnReport(const Message& message) {
   wire::GateReport report;
   wire::AuditEvent event;
-  if (!report.ParseFromString(bytes)) return Misbehaved("sent a malformed report");
+  if (!report.ParseFromString(message.bytes)) return Misbehaved("sent a malformed report");
   if (report.has_ready() && !std::exchange(ready_, true)) return absl::OkStatus();
   if (report.has_dial_unix()) return OnDial(report.dial_unix());
-  if (report.has_event() && event.ParseFromString(report.event())) {
+  if (report.has_bind()) return OnBind(report.bind(), message.fd.get());
+  if (report.has_event() && !plan_.spec.open() && event.ParseFromString(report.event())) {
     return audit_.Record(Reporter::kGate, event);
   }
   return Misbehaved("sent a malformed report");
 }
 
 absl::Status Gate::OnDial(const wire::GateReport::DialUnix& request) {
-  const auto allowed = unix_sockets_.find(request.path());
-  if (allowed == unix_sockets_.end()) return Misbehaved("asked for a socket that is not allowed");
-  const Result<OwnedFd> stream = Dial(allowed->second.get());
+  const auto listed = plan_.unix_sockets.find(request.path());
+  if (listed == plan_.unix_sockets.end() && !plan_.spec.container()) {
+    return Misbehaved("asked for a socket that is not allowed");
+  }
+  const Result<OwnedFd> stream =
+      plan_.spec.container() ? DialInVolume(plan_.volumes, request.path(), plan_.descriptor_folder,
+                                            {request.uid(), request.gid()})
+                             : DialSocketFile(listed->second.get(), plan_.descriptor_folder);
   wire::GateCommand command;
   command.mutable_dialled()->set_id(request.id());
   if (!stream.ok()) command.mutable_dialled()->set_error(static_cast<int>(stream.error()));
-  const Result<> sent = SendMessage(fd(), command.SerializeAsString(),
-                                    stream.ok() ? stream->get() : -1, MSG_DONTWAIT);
+  return Answer(command, stream.ok() ? stream->get() : -1);
+}
+
+absl::Status Gate::OnBind(const std::string& address, int socket) {
+  const Result<> bound = plan_.binds_low_ports ? BindIpSocket(socket, address) : Errno{EACCES};
+  wire::GateCommand command;
+  command.set_bound(bound.ok() ? 0 : static_cast<int>(bound.error()));
+  return Answer(command);
+}
+
+absl::Status Gate::Answer(const wire::GateCommand& command, int passed) {
+  const Result<> sent = SendMessage(fd(), command.SerializeAsString(), passed, MSG_DONTWAIT);
   // These mean that it is ending, which we hear of anyway.
   if (sent.Is(EPIPE) || sent.Is(ECONNRESET)) return absl::OkStatus();
   return Explain(sent, "cannot answer the gate").status();

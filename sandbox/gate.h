@@ -1,11 +1,11 @@
 // The monitor's side of a running `picket-gate` (wire/gate_launch.h). All that it sends is hostile.
 #pragma once
 
-#include <map>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "base/fd.h"
+#include "base/message.h"
 #include "sandbox/audit_log.h"
 #include "sandbox/launch.h"
 #include "sandbox/network.h"
@@ -15,7 +15,13 @@ namespace picket::sandbox {
 // Destroying it kills the gate, which closes the published ports.
 class Gate {
  public:
-  // Sets `sentry_end` to the socket that the sentry is to get. `audit` must outlive the gate.
+  // Sets `sentry_end` to the socket that the sentry is to get. `audit` must outlive the gate, and
+  // is not used if the plan is an open one. After this, no path is used but the plan's
+  // `descriptor_folder` and that of a log that was not prepared.
+  //
+  // Call Step promptly whenever fd() is readable: a container's bind may be waiting for it. With
+  // the plan's volumes or low ports, that takes CAP_SETUID, CAP_SETGID, CAP_DAC_OVERRIDE and a
+  // short-lived child, or CAP_NET_BIND_SERVICE.
   static absl::StatusOr<Gate> Start(GatePlan plan, AuditLog& audit, OwnedFd& sentry_end);
 
   // Readable when Step has work. -1 once the gate has ended.
@@ -30,21 +36,22 @@ class Gate {
   absl::Status Finish();
 
  private:
-  Gate(Launched process, OwnedFd diagnostics, std::map<std::string, OwnedFd> unix_sockets,
-       AuditLog& audit)
+  Gate(Launched process, OwnedFd diagnostics, GatePlan plan, AuditLog& audit)
       : process_(std::move(process)),
         diagnostics_(std::move(diagnostics)),
-        unix_sockets_(std::move(unix_sockets)),
+        plan_(std::move(plan)),
         audit_(audit) {}
 
-  absl::Status OnReport(const std::string& bytes);
+  absl::Status OnReport(const Message& message);
   absl::Status OnDial(const wire::GateReport::DialUnix& request);
+  absl::Status OnBind(const std::string& address, int socket);
+  absl::Status Answer(const wire::GateCommand& command, int passed = -1);
   absl::Status OnClosed();
   absl::Status Kill(absl::Status cause);
 
   Launched process_;
   OwnedFd diagnostics_;
-  std::map<std::string, OwnedFd> unix_sockets_;
+  GatePlan plan_;
   AuditLog& audit_;
   bool ready_ = false;
 };

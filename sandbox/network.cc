@@ -54,16 +54,7 @@ absl::Status ReadResolver(const NetworkConfig& config, wire::GateSpec& spec) {
   for (const std::string& server : config.name_servers) spec.add_name_servers(server);
   if (!config.name_servers.empty()) return absl::OkStatus();
 
-  const std::string settings = TRY_STATUS(ReadIfPresent("/etc/resolv.conf"));
-  for (const absl::string_view line : absl::StrSplit(settings, '\n')) {
-    const std::vector<std::string> words =
-        absl::StrSplit(line, absl::ByAnyChar(" \t\r"), absl::SkipEmpty());
-    if (words.size() >= 2 && words[0] == "nameserver" && policy::IpAddress::Parse(words[1])) {
-      spec.add_name_servers(words[1]);
-    }
-  }
-  // As the C library does.
-  if (spec.name_servers().empty()) spec.add_name_servers("127.0.0.1");
+  ReadNameServers(TRY_STATUS(ReadIfPresent("/etc/resolv.conf")), spec);
   return absl::OkStatus();
 }
 
@@ -170,6 +161,18 @@ bool IsTaken(const wire::Spec& spec, const std::string& path) {
 }
 
 }  // namespace
+
+void ReadNameServers(std::string_view settings, wire::GateSpec& spec) {
+  for (const absl::string_view line : absl::StrSplit(Absl(settings), '\n')) {
+    const std::vector<std::string> words =
+        absl::StrSplit(line, absl::ByAnyChar(" \t\r"), absl::SkipEmpty());
+    if (words.size() >= 2 && words[0] == "nameserver" && policy::IpAddress::Parse(words[1])) {
+      spec.add_name_servers(words[1]);
+    }
+  }
+  // As the C library does.
+  if (spec.name_servers().empty()) spec.add_name_servers("127.0.0.1");
+}
 
 absl::Status ReadProxies(const Environment& environment, wire::GateSpec& spec) {
   TRY_STATUS(ReadProxy(environment, "HTTP_PROXY", *spec.mutable_http_proxy()));

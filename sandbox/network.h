@@ -17,6 +17,12 @@
 
 namespace picket::sandbox {
 
+// A container's bind mounts, in which the monitor dials Unix sockets for the gate.
+struct Volumes {
+  std::map<std::string, OwnedFd> roots;  // By the guest's path.
+  std::vector<std::string> allowed;      // A socket must be at or beneath one of these.
+};
+
 struct GatePlan {
   std::string program;
   wire::GateSpec spec;
@@ -24,6 +30,14 @@ struct GatePlan {
   // O_PATH handles of host sockets, by the guest's path. Whatever comes to lie at such a path later
   // cannot be reached.
   std::map<std::string, OwnedFd> unix_sockets;
+
+  // The rest is for containers.
+
+  // Where the monitor's descriptors have names while the gate runs.
+  std::string descriptor_folder = "/proc/self/fd/";
+  Volumes volumes;
+  // Whether the monitor binds ports for the gate that take CAP_NET_BIND_SERVICE.
+  bool binds_low_ports = false;
 };
 
 struct NetworkPlan {
@@ -38,6 +52,9 @@ absl::StatusOr<NetworkPlan> PlanNetwork(const NetworkConfig& config, wire::Netwo
 
 // Leaves alone each variable and path that the caller has given a value of their own.
 void AddNetwork(const NetworkPlan& plan, wire::Spec& spec);
+
+// Adds the name servers of a resolv.conf, or the C library's default.
+void ReadNameServers(std::string_view settings, wire::GateSpec& spec);
 
 // Reads HTTP_PROXY, HTTPS_PROXY and NO_PROXY, for which lower-case names come first.
 absl::Status ReadProxies(const Environment& environment, wire::GateSpec& spec);

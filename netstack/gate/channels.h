@@ -19,6 +19,8 @@ namespace picket::gate {
 // These wait for room, and die if the monitor cannot be told: nothing may go unrecorded.
 void TellMonitor(const wire::GateReport& report);
 void Audit(wire::AuditEvent event);
+// For a gate without a policy.
+void StopAuditing();
 
 template <typename T>
 struct Received {

@@ -36,7 +36,7 @@ absl::StatusOr<Router> MakeRouter(const wire::GateSpec& spec) {
   wire::NetworkPolicy rules;
   if (!rules.ParseFromString(spec.policy())) return absl::InvalidArgumentError("malformed policy");
   policy::NetworkPolicy policy = TRY_STATUS(policy::NetworkPolicy::Create(rules));
-  return Router(std::move(policy), TRY_STATUS(Proxies::Create(spec)));
+  return Router(std::move(policy), TRY_STATUS(Proxies::Create(spec)), spec.open());
 }
 
 // Returns how many connections there are descriptors for.
@@ -57,6 +57,7 @@ Result<size_t> PrepareDescriptors(int listeners) {
 absl::Status Run() {
   signal(SIGPIPE, SIG_IGN);
   const wire::GateSpec spec = TRY_STATUS(ReadSpec());
+  if (spec.open()) StopAuditing();
   const size_t max_connections =
       TRY_STATUS(Explain(PrepareDescriptors(spec.published_ports_size()), kCannotStart));
   Poller poller(TRY_STATUS(Explain(Own(epoll_create1(EPOLL_CLOEXEC)), kCannotStart)));

@@ -87,7 +87,10 @@ Route Router::RouteTo(const Endpoint& wanted, bool may_proxy) const {
   Route route{.host = name != nullptr ? name->name : wanted.address.ToString(),
               .by_name = name != nullptr,
               .port = wanted.port};
-  if (wanted.port == policy::kAnyPort) {
+  if (open_) {
+    route.decision.allowed = true;
+    route.addresses = {wanted.address};
+  } else if (wanted.port == policy::kAnyPort) {
     // To the policy, it would be a question about any port.
     route.decision = {false, std::string(policy::kDefaultDenyRule), "port 0 cannot be reached"};
   } else if (name == nullptr) {

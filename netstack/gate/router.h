@@ -41,8 +41,9 @@ struct Route {
 
 class Router {
  public:
-  Router(policy::NetworkPolicy policy, Proxies proxies)
-      : policy_(std::move(policy)), proxies_(std::move(proxies)) {}
+  // An `open` one allows every address and every Unix socket, whatever the policy.
+  Router(policy::NetworkPolicy policy, Proxies proxies, bool open = false)
+      : policy_(std::move(policy)), proxies_(std::move(proxies)), open_(open) {}
 
   // Nothing if `name` is allowed and the resolver must be asked. Only then may a query go out.
   std::optional<Resolution> ResolveLocally(std::string_view name);
@@ -53,7 +54,7 @@ class Router {
   Route RouteUdp(const Endpoint& wanted) const;
   policy::Decision JudgeLookup(std::string_view name) const { return policy_.JudgeLookup(name); }
   policy::Decision JudgeUnixSocket(std::string_view path) const {
-    return policy_.JudgeUnixSocket(path);
+    return open_ ? policy::Decision{true} : policy_.JudgeUnixSocket(path);
   }
 
  private:
@@ -70,6 +71,7 @@ class Router {
 
   policy::NetworkPolicy policy_;
   Proxies proxies_;
+  bool open_;
   std::vector<Name> names_;
   std::map<std::string, size_t> indexes_;
 };
