@@ -10,6 +10,8 @@ product_packages=(g++ make cmake ninja-build pkg-config libseccomp-dev libabsl-d
 test_packages=(ccache libgtest-dev libgmock-dev libbenchmark-dev clang-format clang-tidy-22
   shellcheck git python3 busybox-static procps curl iproute2 openssh-client dropbear-bin libnss-wrapper
   python3-pip redis-tools)
+# What tests/engines/ needs beside the engines themselves, which are only unpacked.
+engine_packages=(mmdebstrap musl-tools busybox-static iproute2 libdevmapper1.02.1 libgpgme11)
 # Each comes with a service of its name. The tests start servers of their own.
 server_packages=(nginx postgresql)
 
@@ -86,7 +88,7 @@ install_test_packages() {
   # Debian's would displace newer ones. The tests look only in the system's folders.
   PATH=/usr/local/bin:/usr/bin:/bin command -v node >/dev/null || node+=(nodejs)
   PATH=/usr/local/bin:/usr/bin:/bin command -v npm >/dev/null || node+=(npm)
-  install_packages "${product_packages[@]}" "${test_packages[@]}" "${node[@]}"
+  install_packages "${product_packages[@]}" "${test_packages[@]}" "${engine_packages[@]}" "${node[@]}"
   install_servers "${server_packages[@]}" || exit
 }
 
