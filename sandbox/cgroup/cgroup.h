@@ -5,8 +5,10 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
+#include "sandbox/cgroup/hierarchy.h"
 #include "sandbox/cgroup/resources.h"
 
 namespace picket::wire {
@@ -24,6 +26,9 @@ struct CgroupPlace {
 };
 
 // Names a cgroup, which need not exist. Destroying this object leaves the cgroup alone.
+//
+// Hierarchies that this user may not write to are left out, so it may have none. Whatever needs one
+// of those then fails.
 class Cgroup {
  public:
   // Changes nothing on the host.
@@ -34,8 +39,9 @@ class Cgroup {
 
   virtual std::string Save() const = 0;
 
-  // Makes it, sets the limits and moves `pid` in. One that is in use already is an error, after
-  // which Destroy must not be called.
+  // Makes it, sets the limits and moves `pid` in. One that is in use already is an AlreadyExists
+  // error, after which Destroy must not be called. A `pid` of 0 is the caller, which must have one
+  // thread; on v1 that saves a wait for the kernel of several milliseconds.
   virtual absl::Status Create(pid_t pid, const Resources& resources) = 0;
   virtual absl::Status Update(const Resources& resources) = 0;
   // Returns once all its tasks are frozen, or thawed.
@@ -46,6 +52,12 @@ class Cgroup {
   // Removes it, and what Create made above it. Its processes must be dead or dying. Succeeds if it
   // was never made, or only in part.
   virtual absl::Status Destroy() = 0;
+
+  virtual const std::vector<CgroupDirectory>& directories() const = 0;
+  // Picket's own too, as the caller's PID namespace numbers them.
+  absl::StatusOr<std::vector<pid_t>> Processes() const;
+  // How many processes the kernel has killed in it for want of memory.
+  int64_t OutOfMemoryKills() const;
 };
 
 }  // namespace picket::sandbox

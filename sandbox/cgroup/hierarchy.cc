@@ -1,0 +1,139 @@
+#include "sandbox/cgroup/hierarchy.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "base/fd.h"
+#include "base/status.h"
+#include "base/strings.h"
+
+namespace picket::sandbox {
+namespace {
+
+constexpr size_t kMaxFile = size_t{64} << 20;
+
+struct CgroupMount {
+  Hierarchy hierarchy;  // With all the mount's options for controllers.
+  std::string root;
+};
+
+std::string Unescape(absl::string_view field) {
+  std::string text;
+  return absl::CUnescape(field, &text) ? text : std::string(field);
+}
+
+// The last first, since it may cover an earlier one.
+std::vector<CgroupMount> ParseMounts(const std::string& mountinfo) {
+  std::vector<CgroupMount> mounts;
+  for (const absl::string_view line : absl::StrSplit(mountinfo, '\n')) {
+    const size_t dash = line.find(" - cgroup");
+    if (dash == absl::string_view::npos) continue;
+    const std::vector<absl::string_view> place = absl::StrSplit(line.substr(0, dash), ' ');
+    const std::vector<absl::string_view> kind = absl::StrSplit(line.substr(dash + 3), ' ');
+    if (place.size() < 5 || kind.size() < 3) continue;
+    mounts.push_back({{kind[0] == "cgroup2", std::string(kind[2]), Unescape(place[4])},
+                      place[3] == "/" ? "" : Unescape(place[3])});
+  }
+  std::ranges::reverse(mounts);
+  // Other places may hold a container's view of the same hierarchy.
+  std::ranges::stable_partition(mounts, [](const CgroupMount& mount) {
+    return (mount.hierarchy.mount + "/").starts_with("/sys/fs/cgroup/");
+  });
+  return mounts;
+}
+
+std::optional<std::string> Beneath(const std::string& root, const std::string& cgroup) {
+  if (!(cgroup + "/").starts_with(root + "/")) return std::nullopt;
+  const std::string rest = cgroup.substr(root.size());
+  if ((rest + "/").starts_with("/../")) return std::nullopt;
+  return rest == "/" ? "" : rest;
+}
+
+}  // namespace
+
+bool Hierarchy::Has(std::string_view controller) const {
+  return Cat(",", controllers, ",").find(Cat(",", controller, ",")) != std::string::npos;
+}
+
+std::vector<Hierarchy> ParseHierarchies(const std::string& mountinfo, const std::string& cgroups) {
+  const std::vector<CgroupMount> mounts = ParseMounts(mountinfo);
+  std::vector<Hierarchy> found;
+  for (const absl::string_view line : absl::StrSplit(cgroups, '\n')) {
+    const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
+    if (fields.size() < 3) continue;
+    const bool unified = fields[1].empty();
+    const auto mount = std::ranges::find_if(mounts, [&](const CgroupMount& candidate) {
+      return candidate.hierarchy.unified == unified &&
+             (unified || candidate.hierarchy.Has(fields[1].substr(0, fields[1].find(','))));
+    });
+    if (mount == mounts.end()) continue;
+    found.push_back({unified, fields[1], mount->hierarchy.mount, Beneath(mount->root, fields[2])});
+  }
+  std::ranges::stable_partition(found, [](const Hierarchy& one) { return !one.unified; });
+  return found;
+}
+
+absl::StatusOr<std::vector<Hierarchy>> FindHierarchies() {
+  const Result<std::string> cgroups = ReadCgroupFile("/proc/self/cgroup");
+  const std::string mountinfo =
+      TRY_STATUS(Explain(ReadCgroupFile("/proc/self/mountinfo"), "/proc/self/mountinfo"));
+  std::vector<Hierarchy> found = ParseHierarchies(mountinfo, cgroups.ok() ? *cgroups : "");
+  if (found.empty() || !found.back().unified) return found;
+  Result<std::string> controllers = ReadCgroupFile(found.back().mount + "/cgroup.controllers");
+  if (controllers.ok()) {
+    std::ranges::replace(*controllers, ' ', ',');
+    found.back().controllers = *controllers;
+  } else {
+    found.pop_back();  // Something is mounted over it.
+  }
+  return found;
+}
+
+Result<std::string> ReadCgroupFile(const std::string& path) {
+  std::string text = TRY(ReadFileAt(AT_FDCWD, path, kMaxFile));
+  if (text.ends_with('\n')) text.pop_back();
+  return text;
+}
+
+Result<> WriteCgroupFile(const std::string& path, std::string_view value) {
+  return WriteAll(TRY(OpenAt(AT_FDCWD, path, O_WRONLY)).get(), value);
+}
+
+Result<std::string> CgroupDirectory::Read(std::string_view file) const {
+  return ReadCgroupFile(Cat(path, "/", file));
+}
+
+Result<> CgroupDirectory::Write(std::string_view file, std::string_view value) const {
+  return WriteCgroupFile(Cat(path, "/", file), value);
+}
+
+std::optional<int64_t> CgroupDirectory::Number(std::string_view file, std::string_view key) const {
+  const Result<std::string> text = Read(file);
+  if (!text.ok()) return std::nullopt;
+  const std::string prefix = key.empty() ? "" : Cat(key, " ");
+  for (absl::string_view line : absl::StrSplit(*text, '\n')) {
+    if (!absl::ConsumePrefix(&line, prefix)) continue;
+    line = line.substr(0, line.find(' '));
+    if (line == "max") return -1;
+    if (int64_t number = 0; absl::SimpleAtoi(line, &number)) return number;
+  }
+  return std::nullopt;
+}
+
+const CgroupDirectory* FindController(const std::vector<CgroupDirectory>& directories,
+                                      std::string_view controller) {
+  for (const CgroupDirectory& directory : directories) {
+    const Hierarchy& hierarchy = directory.hierarchy;
+    if (hierarchy.Has(controller)) return &directory;
+    if (hierarchy.unified && controller == "cgroup") return &directory;
+    if (controller == "io" && hierarchy.Has("blkio")) return &directory;
+  }
+  return nullptr;
+}
+
+}  // namespace picket::sandbox
