@@ -22,7 +22,7 @@ Result<NewSocket> MakeNetlinkSocket(Stack& stack, Socket::Kind kind, int flags, 
 // A Unix socket is its own stand-in, and needs no record until it is first asked about.
 std::shared_ptr<Socket> AdoptUnixSocket(Stack& stack, int type, Inode inode, uid_t owner);
 
-// Connects to whatever listens on a published port, and returns the client's end.
-Result<OwnedFd> ConnectFromOutside(Stack& stack, uint16_t port, const Endpoint& peer);
+// Connects to whatever listens for it, and returns the client's end.
+Result<OwnedFd> ConnectFromOutside(Stack& stack, const Incoming& incoming);
 
 }  // namespace picket::netstack

@@ -28,10 +28,18 @@ Result<std::vector<Address>> AddressesIn(const wire::GateReply::Resolved& resolv
   return addresses;
 }
 
-Result<ConnectionId> ConnectionIn(const wire::GateReply& reply) {
+Endpoint EndpointIn(const wire::GateEndpoint& given) {
+  return {AddressOf(given.address()), static_cast<uint16_t>(given.port())};
+}
+
+Result<Dialled> ConnectionIn(const wire::GateReply& reply, bool own) {
   if (!reply.has_connected()) return Errno{ENETDOWN};
-  if (reply.connected().error() != 0) return Errno{reply.connected().error()};
-  return ConnectionId{reply.connected().connection()};
+  const wire::GateReply::Connected& connected = reply.connected();
+  if (connected.error() == EACCES && own) return Errno{ECONNREFUSED};
+  if (connected.error() != 0) return Errno{connected.error()};
+  Dialled dialled{ConnectionId{connected.connection()}};
+  if (connected.has_local()) dialled.local = EndpointIn(connected.local());
+  return dialled;
 }
 
 }  // namespace
@@ -77,7 +85,7 @@ Result<> GateClient::CheckReachable(const Origin& origin, const Destination& des
 }
 
 Result<> GateClient::Connect(const Origin& origin, const Destination& destination, OwnedFd data,
-                             std::function<void(Result<ConnectionId>)> done) {
+                             std::function<void(Result<Dialled>)> done) {
   TRY(CheckReachable(origin, destination));
   wire::GateRequest request;
   if (!destination.path.empty()) {
@@ -87,8 +95,11 @@ Result<> GateClient::Connect(const Origin& origin, const Destination& destinatio
                                         : *request.mutable_connect_tcp(),
          destination.endpoint);
   }
+  request.set_from_port(static_cast<uint64_t>(destination.from));
+  request.set_uid(destination.uid);
+  request.set_gid(destination.gid);
   return Ask(origin, request, std::move(data),
-             [done = std::move(done)](const wire::GateReply& reply) { done(ConnectionIn(reply)); });
+             [done = std::move(done), own = destination.own](const wire::GateReply& reply) { done(ConnectionIn(reply, own)); });
 }
 
 Result<> GateClient::Ask(const Origin& origin, wire::GateRequest& request, OwnedFd data,
@@ -115,6 +126,12 @@ void GateClient::Close(ConnectionId connection) {
   if (gate_) gate_->Send(request.SerializeAsString());
 }
 
+void GateClient::ServePorts(OwnedFd link) {
+  wire::GateRequest request;
+  request.set_serve_ports(true);
+  if (gate_) gate_->Send(request.SerializeAsString(), std::move(link));
+}
+
 void GateClient::ReadReplies() {
   for (int turn = 0; turn < kRepliesPerTurn; ++turn) {
     const Result<Message> message = ReceiveMessage(gate_->fd(), kMaxReply, MSG_DONTWAIT);
@@ -133,11 +150,12 @@ void GateClient::ReadReplies() {
 void GateClient::Dispatch(const wire::GateReply& reply) {
   if (reply.has_incoming()) {
     const wire::GateReply::Incoming& incoming = reply.incoming();
-    Result<OwnedFd> data = on_incoming_(
-        incoming.guest_port(),
-        {AddressOf(incoming.peer().address()), static_cast<uint16_t>(incoming.peer().port())});
+    const Endpoint local{EndpointIn(incoming.local()).address, static_cast<uint16_t>(incoming.guest_port())};
+    Result<OwnedFd> data = on_incoming_({PortId{incoming.port()}, local, EndpointIn(incoming.peer())});
     Attach(ConnectionId{incoming.connection()}, data.ok() ? std::move(*data) : OwnedFd());
-  } else if (const auto asked = waiting_.extract(reply.id())) {
+  } else if (reply.has_network_changed()) {
+ network_changed_ = true;
+} else if (const auto asked = waiting_.extract(reply.id())) {
     asked.mapped()(reply);
   }
 }

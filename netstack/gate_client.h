@@ -22,12 +22,33 @@ class GateRequest;
 namespace picket::netstack {
 
 enum class ConnectionId : uint64_t {};
+// A port that the gate holds for a container. See outside.h.
+enum class PortId : uint64_t { kNone };
 
 // What a connection goes to. A host's Unix socket has a path and no endpoint.
 struct Destination {
   int type = SOCK_STREAM;
   Endpoint endpoint;
   std::string path;
+
+  // The rest is for containers.
+  PortId from = PortId::kNone;
+  // The address is the container's own, where a policy's refusal reads as a closed port.
+  bool own = false;
+  uid_t uid = 0;  // Whom a Unix server is to see.
+  gid_t gid = 0;
+};
+
+struct Dialled {
+  ConnectionId id{};
+  std::optional<Endpoint> local;  // Of a container's TCP connection.
+};
+
+// A connection from outside. A published port's has no `port`, and only the number of `local`.
+struct Incoming {
+  PortId port = PortId::kNone;
+  Endpoint local;
+  Endpoint peer;
 };
 
 // Callbacks run later, from Poller::Service, and only if the request returned success.
@@ -36,8 +57,8 @@ class GateClient {
   // Unanswered requests, and refusals that the monitor has not yet read.
   static constexpr size_t kMaxWaiting = 8192;
 
-  // Returns the data socket for a connection to a published port.
-  using OnIncoming = std::function<Result<OwnedFd>(uint16_t guest_port, const Endpoint& peer)>;
+  // Returns the connection's data socket.
+  using OnIncoming = std::function<Result<OwnedFd>(const Incoming&)>;
 
   // `gate` may be invalid. `monitor` is the control socket, which is only written to.
   Result<> Start(Poller& poller, OwnedFd gate, OwnedFd monitor, OnIncoming on_incoming);
@@ -47,10 +68,13 @@ class GateClient {
                    std::function<void(Result<std::vector<Address>>)> done);
   // `data` may be left for Attach.
   Result<> Connect(const Origin& origin, const Destination& destination, OwnedFd data,
-                   std::function<void(Result<ConnectionId>)> done);
+                   std::function<void(Result<Dialled>)> done);
   // Without `data`, the connection is reset.
   void Attach(ConnectionId connection, OwnedFd data);
   void Close(ConnectionId connection);
+  void ServePorts(OwnedFd link);
+  // Whether a container's namespace has changed since the last call. True at the first.
+  bool TakeNetworkChange() { return std::exchange(network_changed_, false); }
 
   // ENETUNREACH, and a report, if there is no gate.
   Result<> CheckReachable(const Origin& origin, const Destination& destination);
@@ -72,6 +96,7 @@ class GateClient {
   absl::flat_hash_map<uint64_t, OnReply> waiting_;
   uint64_t last_id_ = 0;
   uint64_t unrecorded_ = 0;
+  bool network_changed_ = true;
 };
 
 }  // namespace picket::netstack

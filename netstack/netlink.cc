@@ -1,5 +1,5 @@
 // Netlink sockets. The stand-in is one end of a SOCK_SEQPACKET pair, and the stack plays the kernel
-// at the other. Nothing about the sandbox's network ever changes, so there are no notifications.
+// at the other. It sends no notifications.
 
 #include "netstack/info/netlink.h"
 

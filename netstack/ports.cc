@@ -12,6 +12,8 @@ namespace picket::netstack {
 namespace {
 
 constexpr int kEphemeralPorts = info::kLastEphemeralPort - info::kFirstEphemeralPort + 1;
+constexpr int kTriesForCommonPort = 16;
+constexpr int kOutletBuffer = 1024 * 1024;
 
 uint16_t RandomPort() {
   uint16_t number = 0;
@@ -57,7 +59,12 @@ Binding::Binding(Socket& socket, PortTable& table)
 
 Binding::~Binding() { Release(); }
 
+void Binding::List() {
+  if (!std::exchange(listed_, true)) table_.owners_[local.port].push_back(this);
+}
+
 void Binding::Release() {
+  LetGo();
   if (!std::exchange(listed_, false)) return;
   const auto found = table_.owners_.find(local.port);
   std::erase(found->second, this);
@@ -99,8 +106,7 @@ Result<> Binding::EnsurePort() {
     local.port = table_.FreePort();
   }
   if (!bound()) return Errno{EADDRNOTAVAIL};
-  table_.owners_[local.port].push_back(this);
-  listed_ = true;
+  List();
   return Ok{};
 }
 
@@ -110,23 +116,78 @@ Result<> Binding::Bind(const Caller& caller, std::string_view address) {
   const bool old_style = socket_.family() == AF_INET && FamilyOf(address) == AF_UNSPEC && any;
   if (FamilyOf(address) != socket_.family() && !old_style) return Errno{EAFNOSUPPORT};
   if (v6_only() && wanted.address.family == AF_INET) return Errno{EINVAL};
-  if (!any && !socket_.stack().IsLocal(wanted.address) &&
-      socket_.Option(SOL_IP, IP_FREEBIND) == 0) {
-    return Errno{EADDRNOTAVAIL};
-  }
-  if (wanted.port != 0 && wanted.port < IPPORT_RESERVED && !caller.MayBindLowPorts()) {
-    return Errno{EACCES};
+const bool low = wanted.port != 0 && wanted.port < IPPORT_RESERVED;
+  // The namespace's own settings decide these for a container.
+  if (socket_.stack().outside() == nullptr) {
+    if (!any && !socket_.stack().IsLocal(wanted.address) && socket_.Option(SOL_IP, IP_FREEBIND) == 0) {
+      return Errno{EADDRNOTAVAIL};
+    }
+    if (low && !caller.MayBindLowPorts()) return Errno{EACCES};
   }
   if (bound()) return Errno{EINVAL};
 
+  const Result<> taken = socket_.stack().outside() == nullptr ? BindInside(wanted) : BindInBoth({wanted, caller.GetOrigin(), caller.MayBindLowPorts()});
+  if (taken.ok()) asked_ = wanted;
+  return taken;
+}
+
+Result<> Binding::BindInside(const Endpoint& wanted) {
   local = wanted;
   if (wanted.port == 0 ? !EnsurePort().ok() : !CheckAlone().ok()) {
     local = asked_;
     return Errno{EADDRINUSE};
   }
-  if (!std::exchange(listed_, true)) table_.owners_[local.port].push_back(this);
-  asked_ = wanted;
+  List();
   return Ok{};
+}
+
+Result<> Binding::BindInBoth(const Outside::Wish& wish) {
+  for (int tries = wish.local.port == 0 ? kTriesForCommonPort : 1; tries > 0; --tries) {
+    const uint16_t number = TRY(Hold(wish));
+    if (BindInside({wish.local.address, number}).ok()) return Ok{};
+    LetGo();
+  }
+  return Errno{EADDRINUSE};
+}
+
+Result<uint16_t> Binding::Hold(const Outside::Wish& wish) {
+  SocketPair pair;
+  std::unique_ptr<Channel> outlet;
+  if (socket_.type() == SOCK_DGRAM) {
+    pair = TRY(MakeMessagePair());
+    TRY(stand_in::SetOption(pair.ours.get(), SO_SNDBUF, BytesOf(kOutletBuffer)));
+    outlet = TRY(socket_.stack().poller().Open(std::move(pair.ours), on_outlet_readable));
+  }
+  const Outside::Held held = TRY(socket_.stack().outside()->Hold(*this, wish, pair.theirs.get()));
+  held_ = held.id;
+  outlet_ = std::move(outlet);
+  return held.number;
+}
+
+Result<> Binding::HoldOutside(const Origin& origin) {
+  if (held_ != PortId::kNone) return Ok{};
+  if (!bound()) return BindInBoth({local, origin});
+  // The stack chose this port, before it was known that traffic would leave. If it is taken
+  // there, peers see another.
+  Result<uint16_t> number = Hold({{asked_.address, local.port}, origin});
+  if (number.Is(EADDRINUSE) && socket_.type() == SOCK_DGRAM) {
+    number = Hold({{asked_.address, 0}, origin});
+  }
+  TRY(number);
+  return Ok{};
+}
+
+void Binding::LetGo() {
+  outlet_.reset();
+  if (held_ != PortId::kNone) socket_.stack().outside()->Drop(std::exchange(held_, PortId::kNone));
+}
+
+void Binding::OnDialled(const Endpoint& real) {
+  // The connection has the port from here on.
+  if (held_ != PortId::kNone) return LetGo();
+  if (real.address.family != local.address.family) return;
+  Release();
+  local = real;
 }
 
 void Binding::Relax() {
@@ -152,8 +213,7 @@ Result<Address> Binding::SourceFor(const Address& destination) const {
     if (local.address.family != destination.family) return Errno{ENETUNREACH};
     return local.address;
   }
-  if (IsLoopback(destination)) return Loopback(destination.family);
-  return destination.family == AF_INET ? info::kUplink4 : info::kUplink6;
+  return socket_.stack().SourceFor(destination);
 }
 
 void Binding::Describe(info::SocketInfo& info) const {

@@ -2,12 +2,15 @@
 //
 // Closes are not trapped, so a port's owner is asked whether it is still open whenever it stands in
 // someone's way. A connection that was accepted holds no port, and there is no TIME_WAIT.
+//
+// In a container, a port that can be reached from outside is also held there, by the gate.
 #pragma once
 
 #include <cstdint>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "netstack/outside.h"
 #include "netstack/socket.h"
 
 namespace picket::netstack {
@@ -57,6 +60,17 @@ class Binding {
   // Gives the port back, and the address too, unless bind named them.
   void Relax();
 
+  // These are for containers.
+
+  PortId held() const { return held_; }
+  // Of a UDP port that is held: the socket for wire/gate_datagram.h.
+  Channel* outlet() const { return outlet_.get(); }
+  // Has the gate hold its port, unless it does. Without a port, takes one that is free in both.
+  Result<> HoldOutside(const Origin& origin);
+  void LetGo();
+  // For a connection that the gate has made, from `real`.
+  void OnDialled(const Endpoint& real);
+
   // Reads the address of a connect or a send. An unspecified one means the sandbox itself.
   Result<Endpoint> ParseDestination(std::string_view address) const;
   // The address that traffic to `destination` comes from.
@@ -66,15 +80,22 @@ class Binding {
   Endpoint local;
   std::optional<Endpoint> remote;
   bool listening = false;
+  std::function<void()> on_outlet_readable;  // For UDP.
 
  private:
   bool Conflicts(const Binding& other) const;
+  Result<> BindInside(const Endpoint& wanted);
+  Result<> BindInBoth(const Outside::Wish& wish);
+  Result<uint16_t> Hold(const Outside::Wish& wish);
+  void List();
   void Release();
 
   Socket& socket_;
   PortTable& table_;
   Endpoint asked_;
   bool listed_ = false;
+  PortId held_ = PortId::kNone;
+  std::unique_ptr<Channel> outlet_;
 };
 
 // One of the most specific of `owners`, which are in PortTable::Find's order and not none. Those

@@ -131,8 +131,11 @@ std::string CongestionName(std::string_view value) {
 
 Result<std::string> PathMtu(Socket& socket, const Loan& loan) {
   const Endpoint peer = TRY(ParseEndpoint(socket.family(), TRY(socket.PeerName(loan))));
-  const Stack& stack = socket.stack();
-  const auto* device = stack.network().FindByName(stack.IsLocal(peer.address) ? "lo" : "eth0");
+  const info::Network& network = socket.stack().network();
+  const info::Route* route = network.RouteTo(peer.address);
+  const bool local = network.Owner(peer.address) != nullptr;
+  if (!local && route == nullptr) return Errno{ENOTCONN};
+  const auto* device = network.FindByIndex(local ? info::kLoopbackIndex : route->interface);
   if (device == nullptr) return Errno{ENOTCONN};
   const uint32_t most = peer.address.family == AF_INET ? UINT16_MAX : UINT32_MAX;
   return BytesOf(std::min(device->mtu, most));

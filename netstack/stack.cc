@@ -16,6 +16,9 @@ namespace {
 
 constexpr size_t kLeastBetweenSweeps = 128;
 constexpr size_t kMaxDeparted = 1024;
+// As wire/gate.proto has them.
+constexpr std::array<info::Prefix, 2> kNameBlocks = {
+    {{{AF_INET, {198, 18}}, 15}, {{AF_INET6, {0xfd, 0x70, 0x69, 0x63, 0x6b, 0x65}}, 96}}};
 
 // The kernel writes this text in one piece, a line for each file: "tfd: ... ino:HEX sdev:...".
 Result<absl::flat_hash_set<Inode>> InodesIn(int epoll) {
@@ -59,19 +62,52 @@ Result<std::unique_ptr<Stack>> Stack::Create(StackConfig config) {
   OwnedFd census = TRY(Own(epoll_create1(EPOLL_CLOEXEC)));
   auto stack = std::make_unique<Stack>(std::move(events), std::move(census), config);
   TRY(stack->gate_.Start(stack->poller_, std::move(config.gate), std::move(config.monitor),
-                         [raw = stack.get()](uint16_t port, const Endpoint& peer) {
-                           return ConnectFromOutside(*raw, port, peer);
+                         [raw = stack.get()](const Incoming& incoming) {
+                           return ConnectFromOutside(*raw, incoming);
                          }));
+  if (config.container) stack->outside_ = TRY(Outside::Start(stack->poller_, stack->gate_));
   return stack;
 }
 
 Stack::Stack(OwnedFd events, OwnedFd census, const StackConfig& config)
-    : network_(info::SandboxNetwork(config.gate.valid())),
-      host_sockets_(config.host_sockets),
+    : network_(info::SandboxNetwork(config.gate.valid() && !config.container)),
+      host_sockets_(config.host_sockets), container_(config.container),
       poller_(std::move(events), config.max_channels),
       resolver_(poller_, gate_),
       census_(std::move(census)),
       sweep_at_(kLeastBetweenSweeps) {}
+
+const info::Network& Stack::network() {
+  if (!outside_ || !gate_.TakeNetworkChange()) return network_;
+  if (Result<info::Network> now = outside_->Describe(); now.ok()) network_ = std::move(*now);
+  return network_;
+}
+
+bool Stack::IsNameServer(const Endpoint& endpoint) const {
+  if (!container_) return Same(endpoint, kResolver);
+  return endpoint.port == kResolver.port &&
+         std::ranges::count(container_->name_servers, RawBytes(endpoint.address)) > 0;
+}
+
+bool Stack::StandsForName(const Address& address) const {
+  return policed() && std::ranges::any_of(kNameBlocks, [&](const info::Prefix& block) {
+           return block.Contains(address);
+         });
+}
+
+Result<Address> Stack::SourceFor(const Address& destination) {
+  if (IsLoopback(destination)) return Loopback(destination.family);
+  if (!outside_) return destination.family == AF_INET ? info::kUplink4 : info::kUplink6;
+  if (IsLocal(destination)) return destination;
+  // What the sentry or the gate stands in for needs no route, but programs should not take IPv6
+  // for usable where it is not.
+  const bool inside = IsNameServer({destination, kResolver.port}) ||
+                      (StandsForName(destination) && destination.family == AF_INET);
+  const info::Route* route = network_.RouteTo(destination);
+  if (route == nullptr && !inside) return Errno{ENETUNREACH};
+  const Address source = network_.SourceBy(route != nullptr ? *route : info::Route(), destination);
+  return source.IsUnspecified() ? Loopback(destination.family) : source;
+}
 
 Result<OwnedFd> Stack::Open(const Caller& caller, Socket::Kind kind, int flags) {
   if (kind.family == AF_UNIX) return MakeUnixSocket(kind, flags);
@@ -180,6 +216,15 @@ std::string Stack::HostSocketAt(const Caller& caller, const std::string& path) c
   if (host_sockets_.empty()) return {};
   for (const std::string& form : {path, caller.Absolute(path)}) {
     if (std::ranges::count(host_sockets_, form) > 0) return form;
+  }
+  return {};
+}
+
+std::string Stack::VolumeSocketAt(const Caller& caller, const std::string& path) const {
+  if (!container_ || container_->socket_paths.empty()) return {};
+  std::string absolute = caller.Absolute(path);
+  for (const std::string& allowed : container_->socket_paths) {
+    if (absolute == allowed || absolute.starts_with(allowed + "/")) return absolute;
   }
   return {};
 }

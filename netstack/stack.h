@@ -7,7 +7,8 @@
 // keeps no file open, and the kernel takes a file out of it at the last close, even one that was in
 // flight. Records that are no longer in the set are swept as new ones are made.
 //
-// Not thread-safe, and nothing here ever waits for the guest, the gate or the monitor.
+// Not thread-safe. Nothing here ever waits for the guest or the monitor, and only a container's
+// Outside waits for the gate.
 #pragma once
 
 #include <deque>
@@ -19,17 +20,26 @@
 #include "absl/container/flat_hash_map.h"
 #include "netstack/channel.h"
 #include "netstack/gate_client.h"
+#include "netstack/outside.h"
 #include "netstack/ports.h"
 #include "netstack/resolver.h"
 #include "netstack/socket.h"
 
 namespace picket::netstack {
 
+// See wire::ContainerNetwork.
+struct ContainerConfig {
+  bool policed = false;
+  std::vector<std::string> name_servers;
+  std::vector<std::string> socket_paths;
+};
+
 struct StackConfig {
   OwnedFd gate;                           // Invalid if no network is allowed.
   OwnedFd monitor;                        // For reports of what is refused without a gate.
   std::vector<std::string> host_sockets;  // The paths that lead to the host's Unix sockets.
   size_t max_channels = 0;  // Connected UDP sockets, their flows and netlink sockets take one each.
+  std::optional<ContainerConfig> container;
 };
 
 // Lives as long as the process. The working directory must be the process's procfs.
@@ -54,7 +64,8 @@ class Stack {
   // What the guest calls the Unix socket that the kernel calls `name`.
   std::string GuestName(const std::string& name) const;
 
-  const info::Network& network() const { return network_; }
+  // Valid until the poller is next serviced.
+  const info::Network& network();
   Poller& poller() { return poller_; }
   GateClient& gate() { return gate_; }
 
@@ -63,9 +74,20 @@ class Stack {
   PortTable& tcp_ports() { return tcp_ports_; }
   PortTable& udp_ports() { return udp_ports_; }
   absl::flat_hash_map<std::string, Socket*>& unix_names() { return unix_names_; }
-  bool IsLocal(const Address& address) const { return network_.Owner(address) != nullptr; }
+  // Null unless this is a container.
+  Outside* outside() const { return outside_.get(); }
+  bool policed() const { return container_ && container_->policed; }
+  bool IsLocal(const Address& address) { return network().Owner(address) != nullptr; }
+  // Whether the resolver answers for it.
+  bool IsNameServer(const Endpoint& endpoint) const;
+  // Whether it is one that a container's gate has made up for a name.
+  bool StandsForName(const Address& address) const;
+  // The address that an unbound socket reaches `destination` from.
+  Result<Address> SourceFor(const Address& destination);
   // The host's path for `path`, or nothing if it does not lead there.
   std::string HostSocketAt(const Caller& caller, const std::string& path) const;
+  // The same for a socket file in a container's volume.
+  std::string VolumeSocketAt(const Caller& caller, const std::string& path) const;
 
   // Call before a socket is made. It may destroy closed ones, so never from a channel's callback.
   Result<> MakeRoom();
@@ -81,8 +103,10 @@ class Stack {
 
   info::Network network_;
   std::vector<std::string> host_sockets_;
+  std::optional<ContainerConfig> container_;
   Poller poller_;
   GateClient gate_;
+  std::unique_ptr<Outside> outside_;
   Resolver resolver_;
   PortTable tcp_ports_;
   PortTable udp_ports_;

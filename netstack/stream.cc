@@ -71,10 +71,10 @@ void StreamSocket::Retire() { stack().ReleaseArrivals(waiting_.size()); }
 
 Result<> StreamSocket::Dial(const Loan& loan, const Destination& destination) {
   GateClient& gate = stack().gate();
-  const auto done = [&gate, weak = weak_from_this()](const Result<ConnectionId>& connection) {
+  const auto done = [&gate, weak = weak_from_this()](const Result<Dialled>& connection) {
     const auto socket = std::static_pointer_cast<StreamSocket>(weak.lock());
     if (socket && socket->state_ == State::kConnecting) return socket->FinishDial(connection);
-    if (connection.ok()) gate.Attach(*connection, {});
+    if (connection.ok()) gate.Attach(connection->id, {});
   };
   TRY(gate.Connect(loan.caller.GetOrigin(), destination, {}, done));
   // This wakes those who poll it, so it comes while they cannot take it for connected.
@@ -88,17 +88,19 @@ Result<> StreamSocket::Dial(const Loan& loan, const Destination& destination) {
   return Errno{EINPROGRESS};
 }
 
-void StreamSocket::FinishDial(const Result<ConnectionId>& connection) {
+void StreamSocket::FinishDial(const Result<Dialled>& connection) {
   // Closing this with the filler unread wakes the guest with an error.
   OwnedFd far_end = std::move(far_end_);
   state_ = State::kFailed;
   error_ = connection.ok() ? ECONNABORTED : static_cast<int>(connection.error());
   if (!connection.ok()) return;
+  // Before the guest wakes.
+  if (connection->local) OnDialled(*connection->local);
   const auto drained = stand_in::Receive(far_end.get(), filler_);
-  if (!drained.ok() || drained->size != filler_) return stack().gate().Attach(*connection, {});
+  if (!drained.ok() || drained->size != filler_) return stack().gate().Attach(connection->id, {});
   state_ = State::kConnected;
   error_ = 0;
-  stack().gate().Attach(*connection, std::move(far_end));
+  stack().gate().Attach(connection->id, std::move(far_end));
 }
 
 Result<> StreamSocket::FailLater(int fd, Errno error) {

@@ -50,6 +50,8 @@ class StreamSocket : public Socket {
 
   // Starts to connect through the gate, and returns EINPROGRESS.
   Result<> Dial(const Loan& loan, const Destination& destination);
+  // The gate has made the connection, from `local`. For containers.
+  virtual void OnDialled(const Endpoint& /*local*/) {}
   // Makes the stand-in poll as a socket whose connect has failed, and returns EINPROGRESS.
   Result<> FailLater(int fd, Errno error);
   // What connect returns unless the socket is idle.
@@ -62,7 +64,7 @@ class StreamSocket : public Socket {
   void OweResult() { owes_result_ = true; }
 
  private:
-  void FinishDial(const Result<ConnectionId>& connection);
+  void FinishDial(const Result<Dialled>& connection);
 
   State state_ = State::kIdle;
   bool owes_result_ = false;

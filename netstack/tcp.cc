@@ -35,8 +35,13 @@ class TcpSocket final : public StreamSocket {
     if (state() == State::kShut || state() == State::kFailed) return Errno{ESTALE};
     if (state() != State::kIdle && state() != State::kListening) return Errno{EINVAL};
     TRY(NameStandIn(loan.fd));
+    Outside* outside = state() == State::kIdle ? stack().outside() : nullptr;
+    if (outside != nullptr) TRY(binding_.HoldOutside(loan.caller.GetOrigin()));
     if (!binding_.EnsurePort().ok()) return Errno{EADDRINUSE};
     TRY(binding_.CheckAlone());
+    if (outside != nullptr) {
+      TRY(outside->Listen(binding_.held(), Option(SOL_SOCKET, SO_REUSEPORT) != 0));
+    }
     TRY(StartListening(loan.fd, backlog));
     binding_.listening = true;
     return Ok{};
@@ -77,6 +82,7 @@ class TcpSocket final : public StreamSocket {
   std::shared_ptr<StreamSocket> MakeAccepted(const Loan& loan, Inode inode,
                                              const Arrival& arrival) override;
   Result<> Reach(const Loan& loan, const Endpoint& destination, bool blocking);
+  void OnDialled(const Endpoint& local) override { binding_.OnDialled(local); }
 
   Binding binding_;
 };
@@ -127,11 +133,18 @@ Result<> TcpSocket::Connect(const Loan& loan, std::string_view address, bool blo
 }
 
 Result<> TcpSocket::Reach(const Loan& loan, const Endpoint& destination, bool blocking) {
-  if (!stack().IsLocal(destination.address)) return Dial(loan, {SOCK_STREAM, destination});
-  const Result<> joined =
-      Same(destination, kResolver)
+  const bool resolves = stack().IsNameServer(destination);
+  Destination far{.endpoint = destination, .from = binding_.held()};
+  if (!resolves && !stack().IsLocal(destination.address)) return Dial(loan, far);
+  const Result<> joined = resolves
           ? stack().resolver().Serve(loan.caller.GetOrigin(), TRY(stack().Meet(loan.fd)))
           : JoinListener(stack(), loan.fd, {destination, binding_.local});
+  if (joined.Is(ECONNREFUSED) && stack().outside() != nullptr) {
+    // Another in the namespace may listen there. The gate must not, for one that has closed.
+    stack().outside()->ReleaseClosed(destination.port);
+    far.own = true;
+    return Dial(loan, far);
+  }
   if (joined.Is(ECONNREFUSED) && !blocking) return FailLater(loan.fd, joined.error());
   TRY(joined);
   set_state(State::kConnected);
@@ -146,6 +159,8 @@ Result<> TcpSocket::Shutdown(const Loan& loan, int how) {
     if (how == SHUT_WR) return Ok{};
     set_state(State::kShut);
     binding_.listening = false;
+    binding_.LetGo();
+    if (stack().outside() != nullptr) stack().outside()->ReleaseClosed(binding_.local.port);
     TRY(Succeeded(shutdown(loan.fd, SHUT_RDWR)));
     DropWaiting(loan.fd);
     return Ok{};
@@ -172,6 +187,21 @@ Result<> TcpSocket::SetOption(const Loan& loan, int level, int name, std::string
   return GrowBuffer(loan.fd);  // One that was dialled starts small.
 }
 
+// The kernel has chosen among the listeners that share the port. If that one has closed, another of
+// them can take the connection, or a server that has just restarted.
+Result<OwnedFd> JoinHolder(Stack& stack, const Incoming& incoming) {
+  OwnedFd client = TRY(stand_in::Make(SOCK_STREAM | SOCK_NONBLOCK));
+  const StreamSocket::Arrival arrival{incoming.local, incoming.peer};
+  const Binding* holder = stack.outside()->Find(incoming.port);
+  if (holder != nullptr && holder->listening &&
+      static_cast<TcpSocket&>(holder->socket()).Admit(client.get(), arrival).ok()) {
+    return client;
+  }
+  stack.outside()->ReleaseClosed(incoming.local.port);
+  TRY(JoinListener(stack, client.get(), arrival));
+  return client;
+}
+
 }  // namespace
 
 Result<NewSocket> MakeTcpSocket(Stack& stack, int family, int flags, uid_t owner) {
@@ -182,7 +212,10 @@ Result<NewSocket> MakeTcpSocket(Stack& stack, int family, int flags, uid_t owner
 
 // A client on the host's loopback is one on the sandbox's. Others come from the gateway, unless the
 // server listens on loopback alone.
-Result<OwnedFd> ConnectFromOutside(Stack& stack, uint16_t port, const Endpoint& peer) {
+Result<OwnedFd> ConnectFromOutside(Stack& stack, const Incoming& incoming) {
+  if (stack.outside() != nullptr) return JoinHolder(stack, incoming);
+  const uint16_t port = incoming.local.port;
+  const Endpoint& peer = incoming.peer;
   std::array<std::pair<Address, Address>, 4> routes = {{{info::kLoopback4, info::kLoopback4},
                                                         {info::kLoopback6, info::kLoopback6},
                                                         {info::kUplink4, info::kGateway4},

@@ -6,6 +6,9 @@
 //
 // A plain write needs the stand-in to have a peer, so a connected socket gets one of the stack's,
 // its tether. The kernel then lets nobody else send to it.
+//
+// What leaves the sandbox goes by a flow for each destination. A container's goes by its port's
+// outlet instead, unless a policy rules and the socket was not bound or the destination is a name.
 
 #include <netinet/in.h>
 #include <netinet/udp.h>
@@ -16,6 +19,7 @@
 
 #include "netstack/families.h"
 #include "netstack/stack.h"
+#include "wire/gate_datagram.h"
 
 namespace picket::netstack {
 namespace {
@@ -83,7 +87,7 @@ class UdpSocket final : public Socket {
  public:
   UdpSocket(Stack& stack, int family, Inode inode, uid_t owner)
       : Socket(stack, {family, SOCK_DGRAM, IPPROTO_UDP}, inode, owner),
-        binding_(*this, stack.udp_ports()) {}
+        binding_(*this, stack.udp_ports()) { binding_.on_outlet_readable = [this] { ReadOutlet(); }; }
 
   using Socket::NameStandIn;
 
@@ -129,11 +133,15 @@ class UdpSocket final : public Socket {
   Result<> Disconnect(int fd);
   void ReadTether(int most = kDatagramsPerTurn);
   Result<> RouteWritten(const stand_in::Received& datagram);
+  void RaiseError();
   Result<Envelope> Enclose(const Endpoint& destination, const std::vector<Control>& controls) const;
   Result<> Route(const Envelope& envelope, std::string_view payload);
   Result<> SendOutside(const Envelope& envelope, std::string_view payload);
   Result<std::shared_ptr<Flow>> OpenFlow(const Envelope& envelope);
   void ReadFlow(Flow& flow);
+  Result<> SendByOutlet(const Envelope& envelope, std::string_view payload);
+  void ReadOutlet();
+  void OnReturned(const Endpoint& peer, int error);
   std::vector<Control> Ancillary(const Envelope& envelope) const;
 
   Binding binding_;
@@ -234,11 +242,17 @@ void UdpSocket::ReadTether(int most) {
       stand_in::Receive(fd, 0).IgnoreError();
       continue;
     }
-    // To disconnect with a datagram unread is the one way to raise an error on the peer.
-    error_ = static_cast<int>(routed.error());
-    stand_in::Connect(fd, BytesOf<sa_family_t>(AF_UNSPEC)).IgnoreError();
-    if (!stand_in::Connect(fd, stand_in::NameFor(inode())).ok())
-      stand_in::Receive(fd, 0).IgnoreError();
+error_ = static_cast<int>(routed.error());
+    RaiseError();
+  }
+}
+
+// To disconnect with a datagram unread is the one way to raise an error on the peer.
+void UdpSocket::RaiseError() {
+  const int fd = tether_->fd();
+  stand_in::Connect(fd, BytesOf<sa_family_t>(AF_UNSPEC)).IgnoreError();
+  if (!stand_in::Connect(fd, stand_in::NameFor(inode())).ok()) {
+    stand_in::Receive(fd, 0).IgnoreError();
   }
 }
 
@@ -287,7 +301,7 @@ Result<size_t> UdpSocket::Send(const Loan& loan, const Datagram& datagram) {
   if (write_shut_) return Errno{EPIPE};
   if (!binding_.EnsurePort().ok()) return Errno{EAGAIN};
   const Envelope envelope = TRY(Enclose(destination, datagram.controls));
-  if (Same(destination, kResolver) || !stack().IsLocal(destination.address)) {
+  if (stack().policed() || Same(destination, kResolver) || !stack().IsLocal(destination.address)) {
     origin_ = loan.caller.GetOrigin();
   }
   if (tether_ && Same(destination, *binding_.remote)) {  // Where a refusal leaves an error behind.
@@ -300,8 +314,12 @@ Result<size_t> UdpSocket::Send(const Loan& loan, const Datagram& datagram) {
 }
 
 Result<> UdpSocket::Route(const Envelope& envelope, std::string_view payload) {
-  if (!stack().IsLocal(envelope.to.address)) return SendOutside(envelope, payload);
-  if (!Same(envelope.to, kResolver)) return DeliverInside(stack(), envelope, payload);
+  if (!stack().IsNameServer(envelope.to)) {
+    if (!stack().IsLocal(envelope.to.address)) return SendOutside(envelope, payload);
+    const Result<> delivered = DeliverInside(stack(), envelope, payload);
+    if (delivered.ok() || stack().outside() == nullptr) return delivered;
+    return SendOutside(envelope, payload);  // Another in the namespace may have that port.
+  }
   stack().resolver().Answer(origin_, payload,
                             [weak = weak_from_this(), envelope](const std::string& answer) {
                               const auto socket = std::static_pointer_cast<UdpSocket>(weak.lock());
@@ -310,7 +328,58 @@ Result<> UdpSocket::Route(const Envelope& envelope, std::string_view payload) {
   return Ok{};
 }
 
+Result<> UdpSocket::SendByOutlet(const Envelope& envelope, std::string_view payload) {
+  TRY(binding_.HoldOutside(origin_));
+  wire::DatagramHead head{.peer = SeenAs(AF_INET6, envelope.to.address).bytes,
+                          .peer_port = envelope.to.port};
+  // The kernel knows the routes better, so it is told only of the guest's own choice.
+  if (envelope.from.address != TRY(binding_.SourceFor(envelope.to.address))) {
+    head.local = SeenAs(AF_INET6, envelope.from.address).bytes;
+  }
+  // Dropped if there is no room.
+  stand_in::Send(binding_.outlet()->fd(), BytesOf(head).append(payload)).IgnoreError();
+  return Ok{};
+}
+
+void UdpSocket::ReadOutlet() {
+  for (int turn = 0; turn < kDatagramsPerTurn && binding_.outlet() != nullptr; ++turn) {
+    const auto message = stand_in::Receive(binding_.outlet()->fd(), sizeof(wire::DatagramHead) + kMaxPayload6);
+    if (message.Is(EAGAIN)) return;
+    if (!message.ok() || message->size < sizeof(wire::DatagramHead)) return binding_.LetGo();
+    const auto head = FromBytes<wire::DatagramHead>(message->bytes);
+    const Envelope envelope{{AddressOf(BytesOf(head.peer)), head.peer_port},
+                            {AddressOf(BytesOf(head.local)), binding_.local.port}};
+    const std::string_view payload = std::string_view{message->bytes}.substr(sizeof head);
+    if (head.error != 0) {
+      OnReturned(envelope.from, head.error);
+    } else if (!DeliverInside(stack(), envelope, payload).ok()) {
+      // It is connected from another address than the kernel chose, or to another peer.
+      Deliver(envelope, payload).IgnoreError();
+    }
+  }
+}
+
+// Only a connected socket hears of it, and of a passing fault only if it has asked to.
+void UdpSocket::OnReturned(const Endpoint& peer, int error) {
+  const bool passing = error == EHOSTUNREACH || error == ENETUNREACH;
+  const bool asked = Option(SOL_IP, IP_RECVERR) != 0 || Option(SOL_IPV6, IPV6_RECVERR) != 0;
+  if (!tether_ || !Same(peer, *binding_.remote) || (passing && !asked)) return;
+  ReadTether();
+  error_ = error == EACCES && stack().IsLocal(peer.address) ? ECONNREFUSED : error;
+  // The tether needs a datagram to leave unread, and can send itself one while it has no peer.
+  const int fd = tether_->fd();
+  const Result<std::string> name = stand_in::Name(fd);
+  if (!name.ok() || !stand_in::Connect(fd, BytesOf<sa_family_t>(AF_UNSPEC)).ok()) return;
+  const bool planted = stand_in::Send(fd, "", *name).ok();
+  const bool joined = stand_in::Connect(fd, stand_in::NameFor(inode())).ok();
+  if (planted && joined) return RaiseError();
+  if (planted) stand_in::Receive(fd, 0).IgnoreError();
+}
+
 Result<> UdpSocket::SendOutside(const Envelope& envelope, std::string_view payload) {
+  const bool by_flow = stack().outside() == nullptr || stack().StandsForName(envelope.to.address) ||
+                       (stack().policed() && binding_.outlet() == nullptr);
+  if (!by_flow) return SendByOutlet(envelope, payload);
   const auto found = std::ranges::find_if(
       flows_, [&](const auto& flow) { return Same(flow->inward.from, envelope.to); });
   std::shared_ptr<Flow> flow;
@@ -332,13 +401,14 @@ Result<std::shared_ptr<Flow>> UdpSocket::OpenFlow(const Envelope& envelope) {
   flow->channel = TRY(
       stack().poller().Open(std::move(pair.ours), [this, raw = flow.get()] { ReadFlow(*raw); }));
   const auto done = [&gate = stack().gate(),
-                     weak = std::weak_ptr(flow)](Result<ConnectionId> connection) {
+                     weak = std::weak_ptr(flow)](Result<Dialled> connection) {
     const std::shared_ptr<Flow> asked = weak.lock();
-    if (asked && connection.ok()) asked->connection = *connection;
+    if (asked && connection.ok()) asked->connection = connection->id;
     if (asked && !connection.ok()) asked->refusal = connection.error();
-    if (!asked && connection.ok()) gate.Close(*connection);
+    if (!asked && connection.ok()) gate.Close(connection->id);
   };
-  TRY(stack().gate().Connect(origin_, {SOCK_DGRAM, envelope.to}, std::move(pair.theirs), done));
+  const Destination far{.type = SOCK_DGRAM, .endpoint = envelope.to, .own = stack().IsLocal(envelope.to.address)};
+  TRY(stack().gate().Connect(origin_, far, std::move(pair.theirs), done));
   return flow;
 }
 
@@ -384,7 +454,8 @@ std::vector<Control> UdpSocket::Ancillary(const Envelope& envelope) const {
     if (Option(level, option) != 0) controls.push_back({level, type, std::move(data)});
   };
   const auto& to = envelope.to.address;
-  const int index = IsLoopback(to) ? info::kLoopbackIndex : info::kUplinkIndex;
+  const info::Interface* owner = stack().network().Owner(to);
+  const int index = owner != nullptr ? owner->index : info::kUplinkIndex;
   add(SOL_IPV6, IPV6_RECVPKTINFO, IPV6_PKTINFO, RawBytes(SeenAs(AF_INET6, to)) + BytesOf(index));
   if (to.family == AF_INET6) {
     add(SOL_IPV6, IPV6_RECVHOPLIMIT, IPV6_HOPLIMIT, BytesOf(envelope.hops));

@@ -98,6 +98,8 @@ class UnixSocket final : public StreamSocket {
   Result<std::string> AutomaticName() const;
   Result<UnixSocket*> Find(const Caller& caller, const std::string& name) const;
   Result<std::string> KernelName(const Caller& caller, std::string_view address) const;
+  Result<> Join(const Loan& loan, const std::string& name);
+  Result<> DialHost(const Loan& loan, const std::string& name, std::string path);
 
   std::string key_;  // In the stack's table of names.
   std::string address_;
@@ -167,13 +169,24 @@ Result<> UnixSocket::Connect(const Loan& loan, std::string_view address, bool /*
   const std::string name = TRY(ParseName(address));
   if (state() == State::kListening || state() == State::kShut) return Errno{EINVAL};
   if (state() != State::kIdle) return ConnectAgain(loan.fd);
-  if (type() == SOCK_STREAM && !IsAbstract(name)) {
-    if (std::string path = stack().HostSocketAt(loan.caller, name); !path.empty()) {
-      peer_address_ = Unnamed() + name + '\0';
-      peer_ = {0, kNobody, kNobody};
-      return Dial(loan, {.path = std::move(path)});
-    }
+  if (type() != SOCK_STREAM || IsAbstract(name)) return Join(loan, name);
+  if (std::string path = stack().HostSocketAt(loan.caller, name); !path.empty()) {
+    return DialHost(loan, name, std::move(path));
   }
+  const Result<> joined = Join(loan, name);
+  if (!joined.Is(ECONNREFUSED)) return joined;
+  std::string path = stack().VolumeSocketAt(loan.caller, name);
+  return path.empty() ? joined : DialHost(loan, name, std::move(path));
+}
+
+Result<> UnixSocket::DialHost(const Loan& loan, const std::string& name, std::string path) {
+  peer_address_ = Unnamed() + name + '\0';
+  peer_ = {0, kNobody, kNobody};
+  const Credentials client = loan.caller.GetCredentials();
+  return Dial(loan, {.path = std::move(path), .uid = client.uid, .gid = client.gid});
+}
+
+Result<> UnixSocket::Join(const Loan& loan, const std::string& name) {
   UnixSocket& listener = *TRY(Find(loan.caller, name));
   TRY(listener.Admit(loan.fd,
                      {.peer_name = TRY(Name(loan)), .peer = loan.caller.GetCredentials()}));

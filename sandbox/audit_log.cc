@@ -126,7 +126,9 @@ absl::Status AuditLog::Append(const std::string& line) {
   if (const Result<> opened = file_.valid() ? Result<>(Ok{}) : Open(); !opened.ok()) {
     return failed(opened.error());
   }
-  if (size_ + line.size() > limit_) {
+  // A container's log may have been copied and emptied meanwhile.
+  if (size_ + line.size() > limit_) size_ = lseek(file_.get(), 0, SEEK_END);
+  if (size_ > limit_ || size_ + line.size() > limit_) {
     return absl::ResourceExhaustedError(
         Cat("stopped, since the audit log has reached its limit of ", limit_ >> 20,
             " MiB; to continue a named sandbox, move ", path_, " away"));

@@ -22,8 +22,8 @@ void Die(std::string_view reason) {
   _exit(1);
 }
 
-void TellMonitor(const wire::GateReport& report) {
-  if (!SendMessage(wire::kGateControlFd, report.SerializeAsString()).ok()) {
+void TellMonitor(const wire::GateReport& report, int passed) {
+  if (!SendMessage(wire::kGateControlFd, report.SerializeAsString(), passed).ok()) {
     Die("the gate cannot report to the monitor");
   }
 }
@@ -39,6 +39,27 @@ void Audit(wire::AuditEvent event) {
   wire::GateReport report;
   report.set_event(event.SerializeAsString());
   TellMonitor(report);
+}
+
+void SetDecision(const policy::Decision& decision, wire::AuditEvent& event) {
+  event.set_allowed(decision.allowed);
+  event.set_rule(decision.rule);
+  event.set_reason(decision.reason);
+}
+
+Endpoint ReadEndpoint(const wire::GateEndpoint& endpoint) {
+  const auto address = policy::IpAddress::FromBytes(endpoint.address());
+  if (!address || endpoint.port() > UINT16_MAX) Die("the sentry sent the gate a malformed address");
+  return {*address, static_cast<uint16_t>(endpoint.port())};
+}
+
+// Any other descriptor could have the gate use it with powers that the sentry lacks.
+void RequireDataSocket(int fd, bool datagrams) {
+  const Result<int> family = SocketOption(fd, SO_DOMAIN);
+  const Result<int> type = SocketOption(fd, SO_TYPE);
+  if (!family.ok() || !type.ok() || *family != AF_UNIX || (*type != SOCK_STREAM) != datagrams) {
+    Die("the sentry sent the gate the wrong kind of descriptor");
+  }
 }
 
 std::optional<Received<wire::GateCommand>> ReceiveCommand() {

@@ -7,6 +7,8 @@
 #include <string_view>
 
 #include "base/fd.h"
+#include "netstack/gate/sockets.h"
+#include "policy/network.h"
 #include "wire/audit.pb.h"
 #include "wire/gate.pb.h"
 #include "wire/gate_control.pb.h"
@@ -17,10 +19,17 @@ namespace picket::gate {
 [[noreturn]] void Die(std::string_view reason);
 
 // These wait for room, and die if the monitor cannot be told: nothing may go unrecorded.
-void TellMonitor(const wire::GateReport& report);
+void TellMonitor(const wire::GateReport& report, int passed = -1);
 void Audit(wire::AuditEvent event);
 // For a gate without a policy.
 void StopAuditing();
+void SetDecision(const policy::Decision& decision, wire::AuditEvent& event);
+// Of a program's path, which is kept for as long as a connection lasts.
+inline constexpr size_t kMaxProgram = 1024;
+
+// These die if what the sentry sent is not that.
+Endpoint ReadEndpoint(const wire::GateEndpoint& endpoint);
+void RequireDataSocket(int fd, bool datagrams);
 
 template <typename T>
 struct Received {

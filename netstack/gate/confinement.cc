@@ -48,8 +48,26 @@ void AllowSockets(platform::AllowList& allow) {
   allow.OneOf(SYS_ioctl, 1, {FIONREAD});
 }
 
-platform::Filter GateFilter() {
+// ports.cc and datagram_port.cc.
+void AllowPorts(platform::AllowList& allow) {
+  allow.Any({SYS_bind, SYS_listen});
+  for (const auto& [level, option] :
+       std::initializer_list<std::pair<uint64_t, uint64_t>>{{SOL_SOCKET, SO_REUSEADDR},
+                                                            {SOL_SOCKET, SO_REUSEPORT},
+                                                            {SOL_IP, IP_FREEBIND},
+                                                            {SOL_IP, IP_PKTINFO},
+                                                            {SOL_IP, IP_RECVERR},
+                                                            {SOL_IPV6, IPV6_V6ONLY},
+                                                            {SOL_IPV6, IPV6_RECVPKTINFO},
+                                                            {SOL_IPV6, IPV6_RECVERR}}) {
+    allow.filter.rules.push_back(
+        {SYS_setsockopt, FilterAction::kAllow, {IntIs(1, level), IntIs(2, option)}});
+  }
+}
+
+platform::Filter GateFilter(bool container) {
   platform::AllowList allow;
+  if (container) AllowPorts(allow);
   platform::AllowRuntime(allow);
   AllowSockets(allow);
   allow.Any({SYS_epoll_ctl, SYS_epoll_wait, SYS_poll, SYS_close, SYS_write});
@@ -88,7 +106,8 @@ Result<> LeavePowers(const wire::GateSpec& spec) {
 }  // namespace
 
 absl::Status ConfineGate(const wire::GateSpec& spec) {
-  const platform::FilterProgram filter = TRY_STATUS(platform::CompileFilter(GateFilter()));
+  const platform::FilterProgram filter =
+      TRY_STATUS(platform::CompileFilter(GateFilter(spec.container())));
   TRY_STATUS(Explain(LeaveFiles(), "the gate cannot leave the host's file system"));
   TRY_STATUS(Explain(LeavePowers(spec), "the gate cannot give up its powers"));
   return Explain(platform::InstallFilter(filter, false), "cannot install the gate's filter")

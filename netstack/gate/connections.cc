@@ -11,19 +11,18 @@ namespace {
 using wire::AuditEvent;
 
 constexpr absl::Duration kAttachTime = absl::Minutes(1);
-constexpr absl::Duration kIdleFlowTime = absl::Minutes(2);
 // The sentry tries a busy Unix server again at once, and each of its tries is audited.
 constexpr absl::Duration kRedialTime = absl::Seconds(1);
 constexpr int kLastSteps = 32;  // Enough to empty a socket's buffer.
 constexpr size_t kMaxAskedOfMonitor = 16;
 
-// Any other descriptor could have the gate use it with powers that the sentry lacks.
-void RequireDataSocket(int fd, bool datagrams) {
-  const Result<int> family = SocketOption(fd, SO_DOMAIN);
-  const Result<int> type = SocketOption(fd, SO_TYPE);
-  if (!family.ok() || !type.ok() || *family != AF_UNIX || (*type != SOCK_STREAM) != datagrams) {
-    Die("the sentry sent the gate the wrong kind of descriptor");
-  }
+void WriteEndpoint(const Endpoint& endpoint, wire::GateEndpoint& out) {
+  out.set_address(endpoint.address.ToBytes());
+  out.set_port(endpoint.port);
+}
+
+void WriteLocal(int socket, wire::GateEndpoint& out) {
+  if (const Result<Endpoint> local = LocalEndpoint(socket); local.ok()) WriteEndpoint(*local, out);
 }
 
 // A datagram socket has no way to try one address after another, but one without a route fails.
@@ -63,11 +62,12 @@ void Connections::Open(Opening opening) {
   }
   Connection* connection = Add(opening.event);
   if (connection == nullptr) {
-    return Reply(opening.request, opening.event.allowed() ? ENOBUFS : EACCES, 0);
+    return Reply(opening.request, opening.event.allowed() ? ENOBUFS : EACCES);
   }
   connection->request = opening.request;
   connection->route = std::move(opening.route);
   connection->guest = std::move(opening.guest);
+  connection->client = std::move(opening.client);
   Start(*connection);
 }
 
@@ -89,24 +89,19 @@ void Connections::Start(Connection& connection) {
   }
 }
 
-void Connections::Admit(Accepted accepted, uint32_t guest_port) {
-  AuditEvent event;
-  event.set_type(AuditEvent::CONNECT);
-  event.set_inbound(true);
+void Connections::Admit(Accepted accepted, AuditEvent event, uint64_t port) {
   event.set_host(accepted.peer.address.ToString());
-  event.set_port(guest_port);
-  event.set_allowed(true);
-  event.set_rule(Cat("publish ", guest_port));
-  event.set_reason("the port is published");
-  Connection* connection = Add(std::move(event));
+  // A container's listeners are too many to pause while the sentry is behind.
+  Connection* connection = port != 0 && sentry_.congested() ? nullptr : Add(std::move(event));
   if (connection == nullptr) return ResetOnClose(accepted.socket.get());
 
   wire::GateReply reply;
   wire::GateReply::Incoming& incoming = *reply.mutable_incoming();
   incoming.set_connection(connection->id);
-  incoming.set_guest_port(guest_port);
-  incoming.mutable_peer()->set_address(accepted.peer.address.ToBytes());
-  incoming.mutable_peer()->set_port(accepted.peer.port);
+  incoming.set_guest_port(connection->event.port());
+  incoming.set_port(port);
+  WriteEndpoint(accepted.peer, *incoming.mutable_peer());
+  if (port != 0) WriteLocal(accepted.socket.get(), *incoming.mutable_local());
   sentry_.Send(reply);
   Adopt(*connection, std::move(accepted.socket));
 }
@@ -128,7 +123,8 @@ void Connections::Dial(Connection& connection, std::vector<policy::IpAddress> ad
   const Proxy* proxy = route.proxy;
   connection.dialer.emplace(poller_, Token{Source::kHost, connection.id}, std::move(addresses),
                             proxy != nullptr ? proxy->port : route.port,
-                            proxy != nullptr ? ConnectRequest(*proxy, route.host, route.port) : "");
+                            proxy != nullptr ? ConnectRequest(*proxy, route.host, route.port) : "",
+                            connection.client ? std::move(connection.client->bound) : OwnedFd());
   Step(connection);
 }
 
@@ -138,7 +134,12 @@ void Connections::AskForUnixSockets() {
     const uint64_t id = awaiting_monitor_.extract(awaiting_monitor_.begin()).value();
     wire::GateReport report;
     report.mutable_dial_unix()->set_id(id);
-    report.mutable_dial_unix()->set_path(connections_.at(id).event.host());
+    const Connection& connection = connections_.at(id);
+    report.mutable_dial_unix()->set_path(connection.event.host());
+    if (connection.client) {
+      report.mutable_dial_unix()->set_uid(connection.client->uid);
+      report.mutable_dial_unix()->set_gid(connection.client->gid);
+    }
     TellMonitor(report);
   }
 }
@@ -167,7 +168,7 @@ void Connections::Connected(Connection& connection, Result<PolledSocket> host) {
   connection.host = std::move(*host);
   connection.deadline = MonotonicNow() + kAttachTime;
   if (const auto request = std::exchange(connection.request, std::nullopt)) {
-    Reply(*request, 0, connection.id);
+    Reply(*request, 0, &connection);
   }
   Join(connection);
 }
@@ -291,7 +292,7 @@ void Connections::End(Connection& connection, int error) {
 
   const uint64_t id = connection.id;
   if (connection.request) {
-    Reply(*connection.request, error != 0 ? error : ECONNABORTED, 0);
+    Reply(*connection.request, error != 0 ? error : ECONNABORTED);
   } else if (event.protocol() == AuditEvent::UDP) {
     wire::GateReply reply;
     reply.set_flow_ended(id);
@@ -304,11 +305,15 @@ void Connections::End(Connection& connection, int error) {
   connections_.erase(id);
 }
 
-void Connections::Reply(uint64_t request, int error, uint64_t id) {
+void Connections::Reply(uint64_t request, int error, const Connection* connection) {
   wire::GateReply reply;
   reply.set_id(request);
   reply.mutable_connected()->set_error(error);
-  reply.mutable_connected()->set_connection(id);
+  if (connection != nullptr) reply.mutable_connected()->set_connection(connection->id);
+  if (connection != nullptr && connection->client &&
+      connection->event.protocol() == AuditEvent::TCP) {
+    WriteLocal(connection->host.get(), *reply.mutable_connected()->mutable_local());
+  }
   sentry_.Send(reply);
 }
 

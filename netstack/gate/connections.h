@@ -21,6 +21,14 @@ namespace picket::gate {
 
 // How often a Unix socket whose server has no room is dialled again.
 inline constexpr int kRedialMilliseconds = 5;
+inline constexpr absl::Duration kIdleFlowTime = absl::Minutes(2);
+
+// What a container's request to connect has besides.
+struct Client {
+  OwnedFd bound;  // The socket that it is to be made on, if any.
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+};
 
 // A request to connect, once it has been judged.
 struct Opening {
@@ -28,6 +36,7 @@ struct Opening {
   wire::AuditEvent event;
   Route route;    // Not for a Unix socket.
   OwnedFd guest;  // If it came with the request.
+  std::optional<Client> client;
 };
 
 class Connections {
@@ -37,7 +46,8 @@ class Connections {
 
   // Audits and answers the request, whether or not it was allowed.
   void Open(Opening opening);
-  void Admit(Accepted accepted, uint32_t guest_port);
+  // `event` lacks only the peer. `port` is a container's (gate_ports.proto), or 0.
+  void Admit(Accepted accepted, wire::AuditEvent event, uint64_t port);
   void Attach(uint64_t id, OwnedFd guest);
   void Close(uint64_t id);
 
@@ -65,6 +75,7 @@ class Connections {
     std::optional<uint64_t> request;  // Until it is answered.
     wire::AuditEvent event;
     Route route;
+    std::optional<Client> client;
     std::optional<Dialer> dialer;
     OwnedFd guest;  // These two, until the relay has them.
     PolledSocket host;
@@ -87,7 +98,7 @@ class Connections {
   void End(Connection& connection, int error = 0);
 
   void AskForUnixSockets();
-  void Reply(uint64_t request, int error, uint64_t id);
+  void Reply(uint64_t request, int error, const Connection* connection = nullptr);
 
   Poller& poller_;
   Resolver& resolver_;

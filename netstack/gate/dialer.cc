@@ -17,12 +17,13 @@ constexpr std::string_view kHeadEnd = "\r\n\r\n";
 }  // namespace
 
 Dialer::Dialer(Poller& poller, Token token, std::vector<policy::IpAddress> addresses, uint16_t port,
-               std::string proxy_request)
+               std::string proxy_request, OwnedFd bound)
     : poller_(poller),
       token_(token),
       addresses_(std::move(addresses)),
       port_(port),
-      proxy_request_(std::move(proxy_request)) {}
+      proxy_request_(std::move(proxy_request)),
+      bound_(std::move(bound)) {}
 
 Result<PolledSocket> Dialer::Step(absl::Time now) {
   if (!connected_) {
@@ -56,8 +57,8 @@ Result<> Dialer::TryNext(absl::Time now) {
   address_ = address.ToString();
   deadline_ = now + (next_ < addresses_.size() ? kShortPatience : kPatience);
   socket_ = {};
-  socket_ =
-      TRY(PolledSocket::Add(poller_, TRY(StartConnect({address, port_}, SOCK_STREAM)), token_));
+  OwnedFd started = TRY(StartConnect({address, port_}, SOCK_STREAM, std::move(bound_)));
+  socket_ = TRY(PolledSocket::Add(poller_, std::move(started), token_));
   return ConnectOutcome(socket_.get());
 }
 

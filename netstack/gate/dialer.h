@@ -13,9 +13,9 @@ namespace picket::gate {
 
 class Dialer {
  public:
-  // `proxy_request` is empty for a direct connection.
+  // `proxy_request` is empty for a direct connection. `bound`, if valid, is for the first try.
   Dialer(Poller& poller, Token token, std::vector<policy::IpAddress> addresses, uint16_t port,
-         std::string proxy_request);
+         std::string proxy_request, OwnedFd bound);
 
   // Call it at first, at each event for the token, and now and then. EINPROGRESS until it is over.
   Result<PolledSocket> Step(absl::Time now);
@@ -35,6 +35,7 @@ class Dialer {
   std::vector<policy::IpAddress> addresses_;
   uint16_t port_;
   std::string proxy_request_;
+  OwnedFd bound_;
 
   size_t next_ = 0;
   PolledSocket socket_;

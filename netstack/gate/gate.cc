@@ -12,8 +12,6 @@ using wire::GateRequest;
 constexpr size_t kMaxLookups = 1024;
 constexpr int kRequestsPerTurn = 64;
 constexpr int kTickMilliseconds = 250;
-// Kept for as long as a connection lasts.
-constexpr size_t kMaxProgram = 1024;
 
 AuditEvent EventFor(const GateRequest& request, AuditEvent::Type type) {
   AuditEvent event;
@@ -23,16 +21,13 @@ AuditEvent EventFor(const GateRequest& request, AuditEvent::Type type) {
   return event;
 }
 
-void SetDecision(const policy::Decision& decision, AuditEvent& event) {
-  event.set_allowed(decision.allowed);
-  event.set_rule(decision.rule);
-  event.set_reason(decision.reason);
-}
-
-Endpoint ReadEndpoint(const wire::GateEndpoint& endpoint) {
-  const auto address = policy::IpAddress::FromBytes(endpoint.address());
-  if (!address || endpoint.port() > UINT16_MAX) Die("the sentry sent the gate a malformed address");
-  return {*address, static_cast<uint16_t>(endpoint.port())};
+AuditEvent PublishedEvent(uint32_t guest_port) {
+  AuditEvent event;
+  event.set_type(AuditEvent::CONNECT);
+  event.set_inbound(true);
+  event.set_port(guest_port);
+  SetDecision({true, Cat("publish ", guest_port), "the port is published"}, event);
+  return event;
 }
 
 int ListenerFd(size_t index) { return wire::kGateFirstListenerFd + static_cast<int>(index); }
@@ -55,6 +50,7 @@ Result<> Gate::Run() {
   }
 
   poller_.Remove(wire::kGateSentryFd);
+  if (ports_) ports_->CloseAll();
   for (size_t i = 0; i < published_ports_.size(); ++i) poller_.Remove(ListenerFd(i));
   while (!lookups_.empty()) OnAnswer({.name = lookups_.begin()->first, .failed = true});
   connections_.EndAllButStreams();
@@ -76,7 +72,7 @@ Result<> Gate::WatchForWork() {
 }
 
 Result<> Gate::Turn() {
-  const bool idle = connections_.empty() && lookups_.empty();
+  const bool idle = connections_.empty() && lookups_.empty() && !(ports_ && ports_->has_peers());
   const int pause = connections_.redialling() ? kRedialMilliseconds : kTickMilliseconds;
   const int patience = idle ? -1 : pause;
   for (const epoll_event& event : TRY(poller_.Wait(connections_.busy() ? 0 : patience))) {
@@ -86,6 +82,7 @@ Result<> Gate::Turn() {
     next_tick_ = now + absl::Milliseconds(kTickMilliseconds);
     resolver_.Tick();
     connections_.Tick();
+    if (ports_) ports_->Tick();
   }
   for (const Answer& answer : resolver_.TakeAnswers()) OnAnswer(answer);
   connections_.Continue();
@@ -95,19 +92,12 @@ Result<> Gate::Turn() {
 void Gate::Dispatch(Token token, uint32_t events) {
   switch (token.source) {
     case Source::kMonitor:
-      while (auto command = ReceiveCommand()) {
-        if (command->message.hurry()) {
-          hurried_ = true;
-        } else {
-          connections_.OnDialled(command->message.dialled(), std::move(command->fd));
-        }
-      }
-      return;
+      return ServeMonitor();
     case Source::kSentry:
       return ServeSentry();
     case Source::kListener:
       if (Result<Accepted> accepted = Accept(ListenerFd(token.id)); accepted.ok()) {
-        connections_.Admit(std::move(*accepted), published_ports_[token.id]);
+        connections_.Admit(std::move(*accepted), PublishedEvent(published_ports_[token.id]), 0);
       }
       return;
     case Source::kResolver:
@@ -115,6 +105,31 @@ void Gate::Dispatch(Token token, uint32_t events) {
     case Source::kGuest:
     case Source::kHost:
       return connections_.OnEvent(token, events);
+    case Source::kNamespace: {
+      wire::GateReply reply;
+      reply.set_network_changed(true);
+      // A sentry that is so far behind has stopped reading.
+      if (!sentry_.congested()) sentry_.Send(reply);
+      return;
+    }
+    case Source::kPortRequests:
+    case Source::kPortHost:
+    case Source::kPortGuest:
+      if (ports_) ports_->OnEvent(token);
+      return;
+  }
+}
+
+void Gate::ServeMonitor() {
+  while (auto command = ReceiveCommand()) {
+    const wire::GateCommand& message = command->message;
+    if (message.hurry()) {
+      hurried_ = true;
+    } else if (message.has_bound() && ports_) {
+      ports_->OnBound(message.bound());
+    } else {
+      connections_.OnDialled(message.dialled(), std::move(command->fd));
+    }
   }
 }
 
@@ -139,6 +154,9 @@ void Gate::Serve(const GateRequest& request, OwnedFd fd) {
       return connections_.Attach(request.attach().connection(), std::move(fd));
     case GateRequest::kClose:
       return connections_.Close(request.close());
+    case GateRequest::kServePorts:
+      if (ports_) return ports_->Start(std::move(fd));
+      [[fallthrough]];
     case GateRequest::KIND_NOT_SET:
       Die("the sentry sent the gate a malformed request");
   }
@@ -160,7 +178,14 @@ void Gate::Connect(const GateRequest& request, OwnedFd guest) {
   event.set_port(route.port);
   event.set_address(route.refused_address);
   SetDecision(route.decision, event);
-  connections_.Open({request.id(), std::move(event), std::move(route), std::move(guest)});
+  std::optional<Client> client;
+  if (ports_) {
+    // A name's addresses may be of another family than the port's.
+    client = {route.by_name ? OwnedFd() : ports_->TakeForDial(request.from_port()), request.uid(),
+              request.gid()};
+  }
+  connections_.Open(
+      {request.id(), std::move(event), std::move(route), std::move(guest), std::move(client)});
 }
 
 void Gate::Resolve(const GateRequest& request) {

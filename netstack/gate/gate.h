@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "netstack/gate/connections.h"
+#include "netstack/gate/ports.h"
 
 namespace picket::gate {
 
@@ -13,6 +14,11 @@ class Gate {
  public:
   Gate(Poller& poller, Resolver& resolver, Router router, std::vector<uint32_t> published_ports,
        size_t max_connections);
+
+  // For a container, before Run.
+  void ServePorts(NamespaceView view, size_t max_ports) {
+    ports_.emplace(poller_, connections_, router_, std::move(view), max_ports);
+  }
 
   // Returns once the sentry has gone and all has been reported.
   Result<> Run();
@@ -26,6 +32,7 @@ class Gate {
   Result<> Turn();
   Result<> WatchForWork();
   void Dispatch(Token token, uint32_t events);
+  void ServeMonitor();
   void ServeSentry();
   void Serve(const wire::GateRequest& request, OwnedFd fd);
   void Connect(const wire::GateRequest& request, OwnedFd guest);
@@ -39,6 +46,7 @@ class Gate {
   std::vector<uint32_t> published_ports_;
   SentryChannel sentry_;
   Connections connections_;
+  std::optional<Ports> ports_;
   std::multimap<std::string, Lookup> lookups_;  // Those that wait for the resolver, by name.
   uint32_t sentry_events_ = 0;                  // What the Poller watches for.
   bool hurried_ = false;

@@ -19,6 +19,7 @@ namespace {
 constexpr std::string_view kCannotStart = "cannot set up the gate";
 constexpr size_t kMaxSpec = size_t{64} << 20;
 constexpr size_t kMaxConnections = 16384;
+constexpr size_t kMaxPorts = 4096;
 // For the gate's own sockets, the resolver's, and those on their way from the sentry and the
 // monitor.
 constexpr size_t kSpareDescriptors = 64;
@@ -39,7 +40,7 @@ absl::StatusOr<Router> MakeRouter(const wire::GateSpec& spec) {
   return Router(std::move(policy), TRY_STATUS(Proxies::Create(spec)), spec.open());
 }
 
-// Returns how many connections there are descriptors for.
+// Returns how many connections and ports there are descriptors for.
 Result<size_t> PrepareDescriptors(int listeners) {
   for (int i = 0; i < listeners; ++i) {
     TRY(Succeeded(fcntl(wire::kGateFirstListenerFd + i, F_SETFL, O_NONBLOCK)));
@@ -51,20 +52,25 @@ Result<size_t> PrepareDescriptors(int listeners) {
   TRY(Succeeded(setrlimit(RLIMIT_NOFILE, &files)));
   const size_t reserved = kSpareDescriptors + listeners;
   if (files.rlim_cur <= reserved) return Errno{EMFILE};
-  return std::min<size_t>((files.rlim_cur - reserved) / 2, kMaxConnections);
+  return size_t{(files.rlim_cur - reserved) / 2};
 }
 
 absl::Status Run() {
   signal(SIGPIPE, SIG_IGN);
   const wire::GateSpec spec = TRY_STATUS(ReadSpec());
   if (spec.open()) StopAuditing();
-  const size_t max_connections =
+  const size_t room =
       TRY_STATUS(Explain(PrepareDescriptors(spec.published_ports_size()), kCannotStart));
+  const size_t max_ports = spec.container() ? std::min(room / 4, kMaxPorts) : 0;
+  const size_t max_connections = std::min(room - max_ports, kMaxConnections);
   Poller poller(TRY_STATUS(Explain(Own(epoll_create1(EPOLL_CLOEXEC)), kCannotStart)));
   const std::unique_ptr<Resolver> resolver = TRY_STATUS(Resolver::Create(spec, poller));
   Router router = TRY_STATUS(MakeRouter(spec));
   Gate gate(poller, *resolver, std::move(router),
             {spec.published_ports().begin(), spec.published_ports().end()}, max_connections);
+  if (spec.container()) {
+    gate.ServePorts(TRY_STATUS(Explain(NamespaceView::Open(), kCannotStart)), max_ports);
+  }
   TRY_STATUS(ConfineGate(spec));
 
   wire::GateReport ready;

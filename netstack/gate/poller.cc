@@ -18,8 +18,9 @@ Result<std::span<const epoll_event>> Poller::Wait(int milliseconds) {
   return std::span<const epoll_event>(events_.data(), count.ok() ? *count : 0);
 }
 
-Result<PolledSocket> PolledSocket::Add(Poller& poller, OwnedFd socket, Token token) {
-  TRY(poller.Set(socket.get(), token, EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET));
+Result<PolledSocket> PolledSocket::Add(Poller& poller, OwnedFd socket, Token token,
+                                       uint32_t events) {
+  TRY(poller.Set(socket.get(), token, events));
   PolledSocket polled;
   polled.poller_ = &poller;
   polled.socket_ = std::move(socket);

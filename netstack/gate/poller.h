@@ -13,9 +13,22 @@
 
 namespace picket::gate {
 
-enum class Source : uint8_t { kMonitor, kSentry, kListener, kResolver, kGuest, kHost };
+enum class Source : uint8_t {
+  kMonitor,
+  kSentry,
+  kListener,
+  kResolver,
+  kGuest,
+  kHost,
+  kNamespace,
+  kPortRequests,
+  kPortHost,
+  kPortGuest
+};
 
 struct Token {
+  static constexpr uint64_t kMostId = ~uint64_t{0} >> 8;
+
   static Token Of(const epoll_event& event) {
     return {static_cast<Source>(event.data.u64 & 0xff), event.data.u64 >> 8};
   }
@@ -39,12 +52,14 @@ class Poller {
   std::array<epoll_event, 256> events_{};
 };
 
-// A socket that reports every edge. Closing alone would not take it out of the set if the sentry
-// had kept a copy.
+// A socket that is in the set. Closing alone would not take it out if the sentry had kept a copy.
 class PolledSocket {
  public:
+  static constexpr uint32_t kEveryEdge = EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET;
+
   PolledSocket() = default;
-  static Result<PolledSocket> Add(Poller& poller, OwnedFd socket, Token token);
+  static Result<PolledSocket> Add(Poller& poller, OwnedFd socket, Token token,
+                                  uint32_t events = kEveryEdge);
   PolledSocket(PolledSocket&&) = default;
   PolledSocket& operator=(PolledSocket&& from) noexcept {
     std::swap(poller_, from.poller_);

@@ -46,8 +46,19 @@ absl::StatusOr<std::unique_ptr<Resolver>> Resolver::Create(const wire::GateSpec&
   options.sock_state_cb = OnSocket;
   options.sock_state_cb_data = resolver.get();
   const std::string servers = absl::StrJoin(spec.name_servers(), ",");
-  int status = ares_init_options(&resolver->channel_, &options,
-                                 ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_SOCK_STATE_CB);
+  int given = ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_SOCK_STATE_CB;
+  std::vector<char*> domains;
+  for (const std::string& domain : spec.search_domains()) {
+    domains.push_back(const_cast<char*>(domain.c_str()));
+  }
+  if (!domains.empty()) {
+    options.domains = domains.data();
+    options.ndomains = spec.search_domains_size();
+    options.ndots = static_cast<int>(spec.least_dots());
+    given |= ARES_OPT_DOMAINS | ARES_OPT_NDOTS;
+    resolver->has_search_list_ = true;
+  }
+  int status = ares_init_options(&resolver->channel_, &options, given);
   if (status == ARES_SUCCESS) {
     status = ares_set_servers_ports_csv(resolver->channel_, servers.c_str());
   }
@@ -81,8 +92,9 @@ void Resolver::Start(const std::string& name) {
   if (channel_ == nullptr) return Finish({.name = name, .failed = true});
   const auto [search, is_new] = searches_.try_emplace(name, Search{this, {name}, 2});
   if (!is_new) return;
-  ares_query(channel_, name.c_str(), ns_c_in, ns_t_a, OnReply<ns_t_a>, &search->second);
-  ares_query(channel_, name.c_str(), ns_c_in, ns_t_aaaa, OnReply<ns_t_aaaa>, &search->second);
+  const auto ask = has_search_list_ ? ares_search : ares_query;
+  ask(channel_, name.c_str(), ns_c_in, ns_t_a, OnReply<ns_t_a>, &search->second);
+  ask(channel_, name.c_str(), ns_c_in, ns_t_aaaa, OnReply<ns_t_aaaa>, &search->second);
 }
 
 template <int Type>

@@ -1,5 +1,5 @@
 // Finds a name's real addresses, in the host's hosts file or from its name servers (by c-ares).
-// It judges nothing. A name is asked for exactly as given: no search domain is added.
+// It judges nothing. A name is asked for exactly as given, unless a container has a search list.
 #pragma once
 
 #include <map>
@@ -53,6 +53,7 @@ class Resolver {
 
   Poller& poller_;
   ares_channeldata* channel_ = nullptr;  // Null without name servers.
+  bool has_search_list_ = false;
   std::map<std::string, std::vector<policy::IpAddress>> hosts_;
   std::map<std::string, Search> searches_;
   std::vector<Answer> answers_;

@@ -82,6 +82,14 @@ void Router::JudgeEach(const Name& name, Route& route) const {
   }
 }
 
+policy::Decision Router::JudgeAddress(const Endpoint& wanted) const {
+  // To the policy, it would be a question about any port.
+  if (wanted.port == policy::kAnyPort) {
+    return {false, std::string(policy::kDefaultDenyRule), "port 0 cannot be reached"};
+  }
+  return policy_.JudgeAddress(wanted.address, wanted.port);
+}
+
 Route Router::RouteTo(const Endpoint& wanted, bool may_proxy) const {
   const Name* name = FindStandIn(wanted.address);
   Route route{.host = name != nullptr ? name->name : wanted.address.ToString(),
@@ -91,10 +99,9 @@ Route Router::RouteTo(const Endpoint& wanted, bool may_proxy) const {
     route.decision.allowed = true;
     route.addresses = {wanted.address};
   } else if (wanted.port == policy::kAnyPort) {
-    // To the policy, it would be a question about any port.
-    route.decision = {false, std::string(policy::kDefaultDenyRule), "port 0 cannot be reached"};
+    route.decision = JudgeAddress(wanted);
   } else if (name == nullptr) {
-    route.decision = policy_.JudgeAddress(wanted.address, wanted.port);
+    route.decision = JudgeAddress(wanted);
     route.addresses = {wanted.address};
     if (may_proxy) route.proxy = proxies_.ForAddress(wanted.address, wanted.port);
   } else {

@@ -52,6 +52,9 @@ class Router {
 
   Route RouteTcp(const Endpoint& wanted) const { return RouteTo(wanted, true); }
   Route RouteUdp(const Endpoint& wanted) const;
+  bool open() const { return open_; }
+  // For what is sent to `wanted` itself, even if it is a stand-in.
+  policy::Decision JudgeAddress(const Endpoint& wanted) const;
   policy::Decision JudgeLookup(std::string_view name) const { return policy_.JudgeLookup(name); }
   policy::Decision JudgeUnixSocket(std::string_view path) const {
     return open_ ? policy::Decision{true} : policy_.JudgeUnixSocket(path);

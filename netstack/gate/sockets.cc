@@ -4,16 +4,8 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 
-#include <cstring>
-
 namespace picket::gate {
 namespace {
-
-union SocketAddress {
-  sockaddr_in6 v6;
-  sockaddr_in v4;
-  sockaddr any;
-};
 
 void SetTcpOptions(int socket) {
   const int on = 1;
@@ -25,25 +17,40 @@ void SetTcpOptions(int socket) {
   setsockopt(socket, IPPROTO_TCP, TCP_KEEPIDLE, &idle_seconds, sizeof idle_seconds);
 }
 
-template <typename T>
-policy::IpAddress AddressIn(const T& field) {
-  return policy::IpAddress::FromBytes({reinterpret_cast<const char*>(&field), sizeof field})
-      .value_or(policy::IpAddress());
-}
-
 }  // namespace
 
-Result<OwnedFd> StartConnect(const Endpoint& endpoint, int type) {
-  const std::string bytes = endpoint.address.ToBytes();
+SocketAddress AddressFor(int family, const Endpoint& endpoint) {
+  const std::string bytes = Encode(endpoint.address.v6_bytes());
   SocketAddress address{};
-  if (endpoint.address.is_v4()) {
-    address.v4 = {.sin_family = AF_INET, .sin_port = htons(endpoint.port)};
-    std::memcpy(&address.v4.sin_addr, bytes.data(), sizeof address.v4.sin_addr);
+  if (family == AF_INET) {
+    address.v4 = {AF_INET, htons(endpoint.port),
+                  Decode<in_addr>(bytes.substr(bytes.size() - sizeof(in_addr)))};
   } else {
-    address.v6 = {.sin6_family = AF_INET6, .sin6_port = htons(endpoint.port)};
-    std::memcpy(&address.v6.sin6_addr, bytes.data(), sizeof address.v6.sin6_addr);
+    address.v6 = {AF_INET6, htons(endpoint.port), 0, Decode<in6_addr>(bytes)};
   }
-  OwnedFd fd = TRY(Own(socket(address.any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)));
+  return address;
+}
+
+Endpoint EndpointIn(const SocketAddress& address) {
+  if (address.any.sa_family == AF_INET) {
+    return {AddressIn(address.v4.sin_addr), ntohs(address.v4.sin_port)};
+  }
+  return {AddressIn(address.v6.sin6_addr), ntohs(address.v6.sin6_port)};
+}
+
+Result<Endpoint> LocalEndpoint(int socket) {
+  SocketAddress address{};
+  socklen_t size = sizeof address;
+  TRY(Succeeded(getsockname(socket, &address.any, &size)));
+  return EndpointIn(address);
+}
+
+Result<OwnedFd> StartConnect(const Endpoint& endpoint, int type, OwnedFd bound) {
+  int family = endpoint.address.is_v4() ? AF_INET : AF_INET6;
+  if (bound.valid() && family == AF_INET) family = TRY(SocketOption(bound.get(), SO_DOMAIN));
+  const SocketAddress address = AddressFor(family, endpoint);
+  OwnedFd fd = std::move(bound);
+  if (!fd.valid()) fd = TRY(Own(socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)));
   if (type == SOCK_STREAM) SetTcpOptions(fd.get());
   const Result<> started = Succeeded(connect(fd.get(), &address.any, sizeof address));
   if (!started.ok() && !started.Is(EINPROGRESS)) return started.error();
@@ -63,10 +70,7 @@ Result<Accepted> Accept(int listener) {
   socklen_t size = sizeof peer;
   OwnedFd socket = TRY(Own(accept4(listener, &peer.any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC)));
   SetTcpOptions(socket.get());
-  if (peer.any.sa_family == AF_INET) {
-    return Accepted{std::move(socket), {AddressIn(peer.v4.sin_addr), ntohs(peer.v4.sin_port)}};
-  }
-  return Accepted{std::move(socket), {AddressIn(peer.v6.sin6_addr), ntohs(peer.v6.sin6_port)}};
+  return Accepted{std::move(socket), EndpointIn(peer)};
 }
 
 Result<size_t> Send(int socket, std::string_view bytes) {
@@ -85,6 +89,11 @@ Result<int> SocketOption(int socket, int option) {
   socklen_t size = sizeof value;
   TRY(Succeeded(getsockopt(socket, SOL_SOCKET, option, &value, &size)));
   return value;
+}
+
+Result<> SetFlag(int socket, int level, int option, bool on) {
+  const int value = on ? 1 : 0;
+  return Succeeded(setsockopt(socket, level, option, &value, sizeof value));
 }
 
 bool HasHungUp(int socket) {

@@ -2,10 +2,12 @@
 // which the sentry could change.
 #pragma once
 
+#include <netinet/in.h>
 #include <sys/socket.h>
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "base/fd.h"
@@ -17,10 +19,41 @@ namespace picket::gate {
 struct Endpoint {
   policy::IpAddress address;
   uint16_t port = 0;
+
+  auto operator<=>(const Endpoint&) const = default;
 };
 
-// `type` is SOCK_STREAM or SOCK_DGRAM. A stream's connect may still be in progress.
-Result<OwnedFd> StartConnect(const Endpoint& endpoint, int type);
+union SocketAddress {
+  sockaddr_in6 v6;
+  sockaddr_in v4;
+  sockaddr any;
+};
+
+// A plain structure as bytes, and back. What `bytes` is too short for stays zero.
+template <typename T>
+std::string Encode(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+template <typename T>
+T Decode(std::string_view bytes) {
+  T value{};
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
+  return value;
+}
+
+// From an in_addr or an in6_addr.
+template <typename T>
+policy::IpAddress AddressIn(const T& field) {
+  return policy::IpAddress::FromBytes(Encode(field)).value_or(policy::IpAddress());
+}
+// For a socket of `family`.
+SocketAddress AddressFor(int family, const Endpoint& endpoint);
+Endpoint EndpointIn(const SocketAddress& address);
+Result<Endpoint> LocalEndpoint(int socket);
+
+// `type` is SOCK_STREAM or SOCK_DGRAM. A stream's connect may still be in progress. It is made on
+// `bound`, if that is given.
+Result<OwnedFd> StartConnect(const Endpoint& endpoint, int type, OwnedFd bound = {});
 // EINPROGRESS until it is known.
 Result<> ConnectOutcome(int socket);
 
@@ -35,6 +68,7 @@ Result<size_t> Send(int socket, std::string_view bytes);
 Result<std::string_view> Receive(int socket, std::span<char> buffer, int flags = 0);
 
 Result<int> SocketOption(int socket, int option);
+Result<> SetFlag(int socket, int level, int option, bool on);
 // Whether the peer will send no more.
 bool HasHungUp(int socket);
 // Makes the close of a TCP socket a reset.

@@ -4,6 +4,7 @@
 #include <net/if_arp.h>
 
 #include <algorithm>
+#include <optional>
 
 namespace picket::netstack::info {
 namespace {
@@ -49,6 +50,17 @@ bool Prefix::Contains(const Address& other) const {
   return other.family == address.family && Prefix{other, length}.First() == First();
 }
 
+Address Interface::Broadcast(const Prefix& own) const {
+  constexpr int kLongestWithOne = 30;
+  if (own.address.family != AF_INET || (flags & IFF_BROADCAST) == 0 || own.length > kLongestWithOne) {
+    return {};
+  }
+  Address last = own.address;
+  const Address mask = own.Mask();
+  for (size_t i = 0; i < last.size(); ++i) last.bytes[i] |= ~mask.bytes[i];
+  return last;
+}
+
 const Interface* Network::FindByIndex(int index) const {
   const auto found = std::ranges::find(interfaces, index, &Interface::index);
   return found == interfaces.end() ? nullptr : &*found;
@@ -71,10 +83,31 @@ const Interface* Network::Owner(const Address& address) const {
 }
 
 const Route* Network::RouteTo(const Address& address) const {
+  const auto rank = [](const Route& route) {
+    return std::pair(route.table == kMainTable, route.destination.length);
+  };
   const Route* best = nullptr;
   for (const Route& route : routes) {
     if (!route.destination.Contains(address)) continue;
-    if (best == nullptr || route.destination.length > best->destination.length) best = &route;
+    if (best == nullptr || rank(route) > rank(*best)) best = &route;
+  }
+  return best;
+}
+
+Address Network::SourceBy(const Route& route, const Address& destination) const {
+  if (!route.source.IsUnspecified()) return route.source;
+  const Address& next_hop = route.gateway.IsUnspecified() ? destination : route.gateway;
+  Address best{destination.family};
+  std::optional<std::array<bool, 3>> best_rank;
+  for (const Interface& interface : interfaces) {
+    for (const Prefix& own : interface.addresses) {
+      if (interface.IsLoopback() || own.address.family != destination.family) continue;
+      const std::array rank = {own.address.IsLinkLocal() == destination.IsLinkLocal(),
+                               interface.index == route.interface, own.Contains(next_hop)};
+      if (best_rank && rank <= *best_rank) continue;
+      best = own.address;
+      best_rank = rank;
+    }
   }
   return best;
 }

@@ -1,5 +1,5 @@
-// The sandbox's network interfaces, addresses and routes. They are fixed for its life, and say
-// nothing of the host's.
+// The sandbox's network interfaces, addresses and routes. They are made up, except for a
+// container, whose are a copy of its namespace's.
 #pragma once
 
 #include <sys/socket.h>
@@ -18,6 +18,9 @@ struct Address {
 
   size_t size() const { return family == AF_INET ? 4 : 16; }
   bool IsUnspecified() const { return bytes == std::array<uint8_t, 16>{}; }
+  bool IsLinkLocal() const {
+    return family == AF_INET6 && bytes[0] == 0xfe && (bytes[1] & 0xc0) == 0x80;
+  }
   bool operator==(const Address&) const = default;
 };
 
@@ -56,25 +59,34 @@ struct Interface {
   std::vector<Prefix> addresses;
 
   bool IsLoopback() const { return index == kLoopbackIndex; }
+  // For one of its addresses. Unspecified if there is none.
+  Address Broadcast(const Prefix& own) const;
 };
 
-// A route of the main table.
+inline constexpr uint8_t kMainTable = 254;
+
 struct Route {
   Prefix destination;
   Address gateway;  // Unspecified if the destination is on the link.
-  Address source;
+  Address source;   // May be unspecified: see Network::SourceBy.
   int interface = 0;
+  uint8_t table = kMainTable;
+  uint32_t metric = 0;
 };
 
 struct Network {
   std::vector<Interface> interfaces;
-  std::vector<Route> routes;  // Default routes first.
+  std::vector<Route> routes;  // Of two that match alike, the better is first.
 
   // These return null if there is none.
   const Interface* FindByIndex(int index) const;
   const Interface* FindByName(std::string_view name) const;
   const Interface* Owner(const Address& address) const;  // lo owns all of 127.0.0.0/8.
+  // Rules are not known, so another table counts only if the main one has no route.
   const Route* RouteTo(const Address& address) const;
+
+  // The address that traffic to `destination` comes from. Unspecified if there is none.
+  Address SourceBy(const Route& route, const Address& destination) const;
 };
 
 // `lo`, and with a gate also `eth0` and default routes: programs that ask whether there is a

@@ -35,7 +35,7 @@ Result<Address> AddressAskedFor(const Interface& interface, uint32_t request) {
   for (const Prefix& own : interface.addresses) {
     if (own.address.family != AF_INET) continue;
     if (request == SIOCGIFNETMASK) return own.Mask();
-    return request == SIOCGIFBRDADDR ? Address{} : own.address;
+    return request == SIOCGIFBRDADDR ? interface.Broadcast(own) : own.address;
   }
   return Errno{EADDRNOTAVAIL};
 }

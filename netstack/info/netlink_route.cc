@@ -24,7 +24,8 @@ Message LinkMessage(const Interface& interface) {
                                          .ifi_flags = interface.flags});
   message.AddText(IFLA_IFNAME, interface.name);
   message.AddNumber(IFLA_TXQLEN, kTransmitQueueLength);
-  const uint8_t state = interface.IsLoopback() ? IF_OPER_UNKNOWN : IF_OPER_UP;
+  uint8_t state = interface.IsLoopback() ? IF_OPER_UNKNOWN : IF_OPER_UP;
+  if ((interface.flags & IFF_RUNNING) == 0) state = IF_OPER_DOWN;
   message.AddBytes(IFLA_OPERSTATE, BytesOf(state));
   message.AddBytes(IFLA_LINKMODE, BytesOf(uint8_t{IF_LINK_MODE_DEFAULT}));
   message.AddNumber(IFLA_MTU, interface.mtu);
@@ -40,7 +41,8 @@ Message LinkMessage(const Interface& interface) {
 
 Message AddressMessage(const Interface& interface, const Prefix& own) {
   constexpr uint32_t kForever = std::numeric_limits<uint32_t>::max();
-  const uint8_t scope = interface.IsLoopback() ? RT_SCOPE_HOST : RT_SCOPE_UNIVERSE;
+  uint8_t scope = own.address.IsLinkLocal() ? RT_SCOPE_LINK : RT_SCOPE_UNIVERSE;
+  if (own.Contains(kLoopback4) || own.address == kLoopback6) scope = RT_SCOPE_HOST;
   Message message(RTM_NEWADDR, ifaddrmsg{.ifa_family = static_cast<uint8_t>(own.address.family),
                                          .ifa_prefixlen = own.length,
                                          .ifa_flags = IFA_F_PERMANENT,
@@ -49,6 +51,8 @@ Message AddressMessage(const Interface& interface, const Prefix& own) {
   message.AddAddress(IFA_ADDRESS, own.address);
   if (own.address.family == AF_INET) {
     message.AddAddress(IFA_LOCAL, own.address);
+    const Address broadcast = interface.Broadcast(own);
+    if (!broadcast.IsUnspecified()) message.AddAddress(IFA_BROADCAST, broadcast);
     message.AddText(IFA_LABEL, interface.name);
   }
   message.AddNumber(IFA_FLAGS, IFA_F_PERMANENT);
@@ -65,7 +69,7 @@ Message RouteMessage(const Route& route, uint8_t type, uint32_t flags = 0) {
   const auto family = static_cast<uint8_t>(route.destination.address.family);
   rtmsg fixed{.rtm_family = family,
               .rtm_dst_len = route.destination.length,
-              .rtm_table = RT_TABLE_MAIN,
+              .rtm_table = route.table,
               .rtm_type = type,
               .rtm_flags = flags};
   if (!looked_up) {
@@ -77,7 +81,8 @@ Message RouteMessage(const Route& route, uint8_t type, uint32_t flags = 0) {
   message.AddNumber(RTA_TABLE, fixed.rtm_table);
   if (route.destination.length > 0) message.AddAddress(RTA_DST, route.destination.address);
   if (!on_link) message.AddAddress(RTA_GATEWAY, route.gateway);
-  message.AddAddress(RTA_PREFSRC, route.source);
+  if (!route.source.IsUnspecified()) message.AddAddress(RTA_PREFSRC, route.source);
+  if (route.metric != 0) message.AddNumber(RTA_PRIORITY, route.metric);
   message.AddNumber(RTA_OIF, route.interface);
   return message;
 }
@@ -148,7 +153,7 @@ Result<Messages> GetRoute(const Request& request, const Network& network) {
   }
   const Route* route = network.RouteTo(target);
   if (route == nullptr) return Errno{ENETUNREACH};
-  const Route found{Alone(target), route->gateway, route->source, route->interface};
+  const Route found{Alone(target), route->gateway, network.SourceBy(*route, target), route->interface};
   return Messages{RouteMessage(found, RTN_UNICAST, RTM_F_CLONED)};
 }
 

@@ -133,12 +133,14 @@ std::string Counters(const Network& /*network*/, const SocketLister& sockets) {
 
 std::string Addresses6(const Network& network, const SocketLister& /*sockets*/) {
   constexpr unsigned kHostScope = 0x10;
+  constexpr unsigned kLinkScope = 0x20;
   std::string text;
   for (const Interface& interface : network.interfaces) {
     for (const Prefix& own : interface.addresses) {
       if (own.address.family != AF_INET6) continue;
+      const unsigned scope = own.address.IsLinkLocal() ? kLinkScope : 0;
       absl::StrAppendFormat(&text, "%s %02x %02x %02x 80 %8s\n", HexBytes(own.address),
-                            interface.index, own.length, interface.IsLoopback() ? kHostScope : 0,
+                            interface.index, own.length, own.address == kLoopback6 ? kHostScope : scope,
                             interface.name);
     }
   }
@@ -171,12 +173,11 @@ std::string Routes(const Network& network, const SocketLister& /*sockets*/) {
       Line("Iface\tDestination\tGateway \tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\tWindow\tIRTT",
            kWidth);
   for (const Route& route : network.routes) {
-    if (route.source.family != AF_INET) continue;
-    text += Line(absl::StrFormat("%s\t%s\t%s\t%04X\t0\t0\t0\t%s\t0\t0\t0",
+    if (route.source.family != AF_INET || route.table != kMainTable) continue;
+    text += Line(absl::StrFormat("%s\t%s\t%s\t%04X\t0\t0\t%u\t%s\t0\t0\t0",
                                  network.FindByIndex(route.interface)->name,
                                  HexWords(route.destination.address, AF_INET),
-                                 HexWords(route.gateway, AF_INET), FlagsOf(route),
-                                 HexWords(route.destination.Mask(), AF_INET)),
+                                 HexWords(route.gateway, AF_INET), FlagsOf(route), route.metric, HexWords(route.destination.Mask(), AF_INET)),
                  kWidth);
   }
   return text;
@@ -186,9 +187,9 @@ std::string Routes6(const Network& network, const SocketLister& /*sockets*/) {
   std::string text;
   for (const Route& route : network.routes) {
     if (route.source.family != AF_INET6) continue;
-    absl::StrAppendFormat(&text, "%s %02x %s 00 %s 00000000 00000001 00000000 %08x %8s\n",
+    absl::StrAppendFormat(&text, "%s %02x %s 00 %s %08x 00000001 00000000 %08x %8s\n",
                           HexBytes(route.destination.address), route.destination.length,
-                          HexBytes({}), HexBytes(route.gateway), FlagsOf(route),
+                          HexBytes({}), HexBytes(route.gateway), route.metric, FlagsOf(route),
                           network.FindByIndex(route.interface)->name);
   }
   return text;

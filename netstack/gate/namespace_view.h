@@ -1,0 +1,28 @@
+// The interfaces, addresses and routes of a container's network namespace, read by netlink. The
+// gate has no capability there, so it can change none of them.
+#pragma once
+
+#include "netstack/gate/poller.h"
+#include "wire/gate_ports.pb.h"
+
+namespace picket::gate {
+
+class NamespaceView {
+ public:
+  // What is past these is left out, except for default routes.
+  static constexpr int kMaxInterfaces = 256;
+  static constexpr int kMaxAddresses = 512;
+  static constexpr int kMaxRoutes = 1024;
+
+  // Makes netlink sockets, so it comes before confinement.
+  static Result<NamespaceView> Open();
+
+  // The first change after this raises one event of Source::kNamespace.
+  Result<wire::NetworkDescription> Describe(Poller& poller) const;
+
+ private:
+  OwnedFd queries_;
+  OwnedFd changes_;
+};
+
+}  // namespace picket::gate
