@@ -99,7 +99,9 @@ Result<> GateClient::Connect(const Origin& origin, const Destination& destinatio
   request.set_uid(destination.uid);
   request.set_gid(destination.gid);
   return Ask(origin, request, std::move(data),
-             [done = std::move(done), own = destination.own](const wire::GateReply& reply) { done(ConnectionIn(reply, own)); });
+             [done = std::move(done), own = destination.own](const wire::GateReply& reply) {
+               done(ConnectionIn(reply, own));
+             });
 }
 
 Result<> GateClient::Ask(const Origin& origin, wire::GateRequest& request, OwnedFd data,
@@ -150,12 +152,14 @@ void GateClient::ReadReplies() {
 void GateClient::Dispatch(const wire::GateReply& reply) {
   if (reply.has_incoming()) {
     const wire::GateReply::Incoming& incoming = reply.incoming();
-    const Endpoint local{EndpointIn(incoming.local()).address, static_cast<uint16_t>(incoming.guest_port())};
-    Result<OwnedFd> data = on_incoming_({PortId{incoming.port()}, local, EndpointIn(incoming.peer())});
+    const Endpoint local{EndpointIn(incoming.local()).address,
+                         static_cast<uint16_t>(incoming.guest_port())};
+    Result<OwnedFd> data =
+        on_incoming_({PortId{incoming.port()}, local, EndpointIn(incoming.peer())});
     Attach(ConnectionId{incoming.connection()}, data.ok() ? std::move(*data) : OwnedFd());
   } else if (reply.has_network_changed()) {
- network_changed_ = true;
-} else if (const auto asked = waiting_.extract(reply.id())) {
+    network_changed_ = true;
+  } else if (const auto asked = waiting_.extract(reply.id())) {
     asked.mapped()(reply);
   }
 }

@@ -24,12 +24,12 @@ constexpr int kPatienceSeconds = 20;
 
 // Unlike AddressOf, this keeps a mapped address as it is. No bytes give the unspecified one.
 Address InFamily(int family, std::string_view bytes) {
-  return {family,
-          FromBytes<std::array<uint8_t, 16>>(bytes.substr(0, Address{family}.size()))};
+  return {family, FromBytes<std::array<uint8_t, 16>>(bytes.substr(0, Address{family}.size()))};
 }
 
 info::Prefix PrefixIn(const Description::Prefix& given) {
-  const Address address = InFamily(given.address().size() == 4 ? AF_INET : AF_INET6, given.address());
+  const Address address =
+      InFamily(given.address().size() == 4 ? AF_INET : AF_INET6, given.address());
   return {address, static_cast<uint8_t>(std::min<size_t>(given.length(), 8 * address.size()))};
 }
 

@@ -116,17 +116,20 @@ Result<> Binding::Bind(const Caller& caller, std::string_view address) {
   const bool old_style = socket_.family() == AF_INET && FamilyOf(address) == AF_UNSPEC && any;
   if (FamilyOf(address) != socket_.family() && !old_style) return Errno{EAFNOSUPPORT};
   if (v6_only() && wanted.address.family == AF_INET) return Errno{EINVAL};
-const bool low = wanted.port != 0 && wanted.port < IPPORT_RESERVED;
+  const bool low = wanted.port != 0 && wanted.port < IPPORT_RESERVED;
   // The namespace's own settings decide these for a container.
   if (socket_.stack().outside() == nullptr) {
-    if (!any && !socket_.stack().IsLocal(wanted.address) && socket_.Option(SOL_IP, IP_FREEBIND) == 0) {
+    if (!any && !socket_.stack().IsLocal(wanted.address) &&
+        socket_.Option(SOL_IP, IP_FREEBIND) == 0) {
       return Errno{EADDRNOTAVAIL};
     }
     if (low && !caller.MayBindLowPorts()) return Errno{EACCES};
   }
   if (bound()) return Errno{EINVAL};
 
-  const Result<> taken = socket_.stack().outside() == nullptr ? BindInside(wanted) : BindInBoth({wanted, caller.GetOrigin(), caller.MayBindLowPorts()});
+  const Result<> taken = socket_.stack().outside() == nullptr
+                             ? BindInside(wanted)
+                             : BindInBoth({wanted, caller.GetOrigin(), caller.MayBindLowPorts()});
   if (taken.ok()) asked_ = wanted;
   return taken;
 }

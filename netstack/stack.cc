@@ -10,6 +10,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "base/strings.h"
 #include "netstack/families.h"
+#include "wire/control.pb.h"
 
 namespace picket::netstack {
 namespace {
@@ -57,6 +58,14 @@ Result<OwnedFd> MakeUnixSocket(Socket::Kind kind, int flags) {
 
 }  // namespace
 
+std::optional<ContainerConfig> ContainerConfigOf(const wire::Spec& spec) {
+  if (!spec.has_container_network()) return std::nullopt;
+  const wire::ContainerNetwork& given = spec.container_network();
+  return ContainerConfig{given.policed(),
+                         {given.name_servers().begin(), given.name_servers().end()},
+                         {given.socket_paths().begin(), given.socket_paths().end()}};
+}
+
 Result<std::unique_ptr<Stack>> Stack::Create(StackConfig config) {
   OwnedFd events = TRY(Own(epoll_create1(EPOLL_CLOEXEC)));
   OwnedFd census = TRY(Own(epoll_create1(EPOLL_CLOEXEC)));
@@ -71,7 +80,8 @@ Result<std::unique_ptr<Stack>> Stack::Create(StackConfig config) {
 
 Stack::Stack(OwnedFd events, OwnedFd census, const StackConfig& config)
     : network_(info::SandboxNetwork(config.gate.valid() && !config.container)),
-      host_sockets_(config.host_sockets), container_(config.container),
+      host_sockets_(config.host_sockets),
+      container_(config.container),
       poller_(std::move(events), config.max_channels),
       resolver_(poller_, gate_),
       census_(std::move(census)),

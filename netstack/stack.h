@@ -25,6 +25,10 @@
 #include "netstack/resolver.h"
 #include "netstack/socket.h"
 
+namespace picket::wire {
+class Spec;
+}  // namespace picket::wire
+
 namespace picket::netstack {
 
 // See wire::ContainerNetwork.
@@ -33,6 +37,9 @@ struct ContainerConfig {
   std::vector<std::string> name_servers;
   std::vector<std::string> socket_paths;
 };
+
+// Nothing unless it is a container's.
+std::optional<ContainerConfig> ContainerConfigOf(const wire::Spec& spec);
 
 struct StackConfig {
   OwnedFd gate;                           // Invalid if no network is allowed.

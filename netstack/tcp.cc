@@ -136,9 +136,9 @@ Result<> TcpSocket::Reach(const Loan& loan, const Endpoint& destination, bool bl
   const bool resolves = stack().IsNameServer(destination);
   Destination far{.endpoint = destination, .from = binding_.held()};
   if (!resolves && !stack().IsLocal(destination.address)) return Dial(loan, far);
-  const Result<> joined = resolves
-          ? stack().resolver().Serve(loan.caller.GetOrigin(), TRY(stack().Meet(loan.fd)))
-          : JoinListener(stack(), loan.fd, {destination, binding_.local});
+  const Result<> joined =
+      resolves ? stack().resolver().Serve(loan.caller.GetOrigin(), TRY(stack().Meet(loan.fd)))
+               : JoinListener(stack(), loan.fd, {destination, binding_.local});
   if (joined.Is(ECONNREFUSED) && stack().outside() != nullptr) {
     // Another in the namespace may listen there. The gate must not, for one that has closed.
     stack().outside()->ReleaseClosed(destination.port);

@@ -87,7 +87,9 @@ class UdpSocket final : public Socket {
  public:
   UdpSocket(Stack& stack, int family, Inode inode, uid_t owner)
       : Socket(stack, {family, SOCK_DGRAM, IPPROTO_UDP}, inode, owner),
-        binding_(*this, stack.udp_ports()) { binding_.on_outlet_readable = [this] { ReadOutlet(); }; }
+        binding_(*this, stack.udp_ports()) {
+    binding_.on_outlet_readable = [this] { ReadOutlet(); };
+  }
 
   using Socket::NameStandIn;
 
@@ -242,7 +244,7 @@ void UdpSocket::ReadTether(int most) {
       stand_in::Receive(fd, 0).IgnoreError();
       continue;
     }
-error_ = static_cast<int>(routed.error());
+    error_ = static_cast<int>(routed.error());
     RaiseError();
   }
 }
@@ -343,7 +345,8 @@ Result<> UdpSocket::SendByOutlet(const Envelope& envelope, std::string_view payl
 
 void UdpSocket::ReadOutlet() {
   for (int turn = 0; turn < kDatagramsPerTurn && binding_.outlet() != nullptr; ++turn) {
-    const auto message = stand_in::Receive(binding_.outlet()->fd(), sizeof(wire::DatagramHead) + kMaxPayload6);
+    const auto message =
+        stand_in::Receive(binding_.outlet()->fd(), sizeof(wire::DatagramHead) + kMaxPayload6);
     if (message.Is(EAGAIN)) return;
     if (!message.ok() || message->size < sizeof(wire::DatagramHead)) return binding_.LetGo();
     const auto head = FromBytes<wire::DatagramHead>(message->bytes);
@@ -407,7 +410,8 @@ Result<std::shared_ptr<Flow>> UdpSocket::OpenFlow(const Envelope& envelope) {
     if (asked && !connection.ok()) asked->refusal = connection.error();
     if (!asked && connection.ok()) gate.Close(connection->id);
   };
-  const Destination far{.type = SOCK_DGRAM, .endpoint = envelope.to, .own = stack().IsLocal(envelope.to.address)};
+  const Destination far{
+      .type = SOCK_DGRAM, .endpoint = envelope.to, .own = stack().IsLocal(envelope.to.address)};
   TRY(stack().gate().Connect(origin_, far, std::move(pair.theirs), done));
   return flow;
 }

@@ -52,7 +52,8 @@ bool Prefix::Contains(const Address& other) const {
 
 Address Interface::Broadcast(const Prefix& own) const {
   constexpr int kLongestWithOne = 30;
-  if (own.address.family != AF_INET || (flags & IFF_BROADCAST) == 0 || own.length > kLongestWithOne) {
+  if (own.address.family != AF_INET || (flags & IFF_BROADCAST) == 0 ||
+      own.length > kLongestWithOne) {
     return {};
   }
   Address last = own.address;

@@ -153,7 +153,8 @@ Result<Messages> GetRoute(const Request& request, const Network& network) {
   }
   const Route* route = network.RouteTo(target);
   if (route == nullptr) return Errno{ENETUNREACH};
-  const Route found{Alone(target), route->gateway, network.SourceBy(*route, target), route->interface};
+  const Route found{Alone(target), route->gateway, network.SourceBy(*route, target),
+                    route->interface};
   return Messages{RouteMessage(found, RTN_UNICAST, RTM_F_CLONED)};
 }
 

@@ -140,8 +140,8 @@ std::string Addresses6(const Network& network, const SocketLister& /*sockets*/) 
       if (own.address.family != AF_INET6) continue;
       const unsigned scope = own.address.IsLinkLocal() ? kLinkScope : 0;
       absl::StrAppendFormat(&text, "%s %02x %02x %02x 80 %8s\n", HexBytes(own.address),
-                            interface.index, own.length, own.address == kLoopback6 ? kHostScope : scope,
-                            interface.name);
+                            interface.index, own.length,
+                            own.address == kLoopback6 ? kHostScope : scope, interface.name);
     }
   }
   return text;
@@ -177,7 +177,8 @@ std::string Routes(const Network& network, const SocketLister& /*sockets*/) {
     text += Line(absl::StrFormat("%s\t%s\t%s\t%04X\t0\t0\t%u\t%s\t0\t0\t0",
                                  network.FindByIndex(route.interface)->name,
                                  HexWords(route.destination.address, AF_INET),
-                                 HexWords(route.gateway, AF_INET), FlagsOf(route), route.metric, HexWords(route.destination.Mask(), AF_INET)),
+                                 HexWords(route.gateway, AF_INET), FlagsOf(route), route.metric,
+                                 HexWords(route.destination.Mask(), AF_INET)),
                  kWidth);
   }
   return text;

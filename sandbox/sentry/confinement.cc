@@ -101,6 +101,7 @@ void AllowMessages(AllowList& allow) {
 void AllowStandIns(AllowList& allow) {
   allow.OneOf(SYS_socket, 0, {AF_UNIX});
   allow.Any({SYS_listen, SYS_accept4, SYS_getsockname, SYS_getpeername, SYS_poll, SYS_bind});
+  allow.Any({SYS_timerfd_create, SYS_timerfd_settime});  // netstack/outside.cc looks for closes.
   // A path could lead to a host's socket in a granted tree, but only by way of a descriptor, and
   // these sizes leave room for no path as long as "1/fd/0".
   static_assert(netstack::stand_in::kNameSize - sizeof(sa_family_t) < sizeof "1/fd/0" - 1);

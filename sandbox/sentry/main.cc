@@ -173,7 +173,8 @@ Result<std::unique_ptr<netstack::Stack>> MakeNetwork(const wire::Spec& spec, siz
       {.gate = OwnedFd(spec.gate() ? wire::kGateFd : -1),
        .monitor = TRY(Duplicate(wire::kControlFd)),
        .host_sockets = {spec.host_unix_sockets().begin(), spec.host_unix_sockets().end()},
-       .max_channels = 2 * max_handles});
+       .max_channels = 2 * max_handles,
+       .container = netstack::ContainerConfigOf(spec)});
 }
 
 Errno Serve(EventLoop& loop, platform::Platform& platform, sentry::Kernel& kernel, OwnedFd master) {
