@@ -24,6 +24,7 @@ struct Tree {
   Host& host;
   bool writable = false;
   int copies = -1;
+  bool keeps_set_id = false;
   absl::flat_hash_map<FileId, std::weak_ptr<LockCopy>> lock_copies;
 };
 
@@ -56,7 +57,8 @@ class HostNode final : public Node {
     if (type() == S_IFIFO && !tree_->writable) return OwnedFd();
     // The kernel would drop them at a write, but not at one through a mapping.
     const mode_t mode = file_->info().stx_mode;
-    if (is_regular() && (flags & O_ACCMODE) != O_RDONLY && (mode & kSetIdBits) != 0) {
+    if (is_regular() && (flags & O_ACCMODE) != O_RDONLY && (mode & kSetIdBits) != 0 &&
+        !tree_->keeps_set_id) {
       TRY(Change({.mode = mode & 07777}));
     }
     return Backing()->Open(flags);
@@ -92,6 +94,12 @@ class HostNode final : public Node {
       made->Lend(fd.get(), made->info());
       // A file system without owners refuses, and the file is still usable.
       node->Change({.uid = file.uid, .gid = file.gid}).IgnoreError();
+      made->EndLoan();
+    }
+    // Only now that it has its owner.
+    if (tree_->keeps_set_id && (file.mode & kSetIdBits & ~made->info().stx_mode) != 0) {
+      made->Lend(fd.get(), made->info());
+      node->Change({.mode = file.mode & 07777}).IgnoreError();
       made->EndLoan();
     }
     return OpenNode{std::move(node), std::move(fd)};
@@ -141,10 +149,7 @@ class HostNode final : public Node {
   Result<> Change(const AttributeChange& change) override {
     const Result<> changed = file_->WithHandle([&](int handle) -> Result<> {
       if (change.uid || change.gid) TRY(ChangeOwner(handle, change));
-      if (change.mode) {
-        const mode_t mode = *change.mode & ~(is_directory() ? S_ISUID : kSetIdBits);
-        TRY(SetMode(handle, mode));
-      }
+      if (change.mode) TRY(SetMode(handle, *change.mode));
       if (!change.sets_times()) return Ok{};
       const std::array times = {change.accessed, change.modified};
       return Succeeded(utimensat(handle, "", times.data(), AT_EMPTY_PATH));
@@ -175,11 +180,16 @@ class HostNode final : public Node {
     if (node.is_directory() || node.is_symlink()) tree_->host.Forget();
   }
 
-  // The sentry's filter forbids the set-group-id bit, as it cannot tell a directory from a file. A
-  // directory that has the bit loses it by any other change of mode, so leave that one alone.
+  // Outside a container the sentry's filter forbids the set-group-id bit, as it cannot tell a
+  // directory from a file. A directory that has the bit loses it by any other change of mode, so
+  // leave that one alone.
   Result<> SetMode(int handle, mode_t mode) {
-    if ((mode & S_ISGID) != 0 && mode == (file_->info().stx_mode & 07777U)) return Ok{};
-    return Succeeded(fchmodat(AT_FDCWD, Host::PathOf(handle).c_str(), mode & ~S_ISGID, 0));
+    if (!tree_->keeps_set_id) {
+      mode &= ~(is_directory() ? S_ISUID : kSetIdBits);
+      if ((mode & S_ISGID) != 0 && mode == (file_->info().stx_mode & 07777U)) return Ok{};
+      mode &= ~S_ISGID;
+    }
+    return Succeeded(fchmodat(AT_FDCWD, Host::PathOf(handle).c_str(), mode, 0));
   }
 
   Result<> ChangeOwner(int handle, const AttributeChange& change) {
@@ -243,6 +253,11 @@ class HostNode final : public Node {
 
 NodePtr WritableHostTree(Host& host, HostFilePtr root) {
   return std::make_shared<HostNode>(std::make_shared<Tree>(Tree{host, true}), std::move(root));
+}
+
+NodePtr ContainerHostTree(Host& host, HostFilePtr root) {
+  auto tree = std::make_shared<Tree>(Tree{.host = host, .writable = true, .keeps_set_id = true});
+  return std::make_shared<HostNode>(std::move(tree), std::move(root));
 }
 
 NodePtr ReadOnlyHostTree(Host& host, HostFilePtr root, int copies) {

@@ -29,6 +29,10 @@ struct MountOptions {
   bool public_only = false;  // Grants no more than the mode bits for "others" do.
   bool protect = false;      // Refuses changes to policy's protected paths.
   bool hidden = false;       // Left out of /proc/mounts: it stands in for a plain name.
+  bool no_exec = false;
+  bool no_set_id = true;
+  bool no_devices = false;  // For /proc/mounts: it is the host's mount that refuses them.
+  std::string parameters;   // For /proc/mounts too. Each follows a comma.
 };
 
 struct Mount : MountOptions {

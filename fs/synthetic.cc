@@ -77,6 +77,12 @@ Result<Attributes> GeneratedSymlink::Stat() {
   return attributes;
 }
 
+Result<Attributes> DeviceNode::Stat() {
+  Attributes attributes = TRY(SyntheticNode::Stat());
+  attributes.special_device = Attributes::Of(device_->info()).special_device;
+  return attributes;
+}
+
 void SyntheticDirectory::Add(std::string_view path, mode_t type, Factory make) {
   entries_[std::string(path)] = {type, std::move(make)};
   if (const size_t slash = path.find('/'); slash != std::string_view::npos) {

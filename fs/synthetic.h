@@ -82,6 +82,19 @@ class GeneratedSymlink final : public SyntheticNode {
   GeneratedFile::Generator target_;
 };
 
+// A character device of the host's, with a mode and owner of its own.
+class DeviceNode final : public SyntheticNode {
+ public:
+  DeviceNode(const SyntheticFs& fs, HostFilePtr device, mode_t permissions)
+      : SyntheticNode(fs, S_IFCHR | permissions), device_(std::move(device)) {}
+
+  Result<Attributes> Stat() override;
+  Result<OwnedFd> Open(int flags) override { return device_->Open(flags); }
+
+ private:
+  HostFilePtr device_;
+};
+
 // Holds what is added to it, and makes each child when it is looked up.
 class SyntheticDirectory : public SyntheticNode {
  public:

@@ -28,6 +28,20 @@ void View::Attach(const NodePtr& directory, const std::string& name, NodePtr roo
   MarkWay(*directory);
 }
 
+void View::MakeReadOnly(const NodePtr& node) {
+  if (!node->is_mount_root()) {
+    Attach(node->parent_, node->name_, node, node->mount());
+    node->removed_ = false;
+    for (std::vector<Node*> known = {node.get()}; !known.empty();) {
+      Node* below = known.back();
+      known.pop_back();
+      below->mount_ = node->mount_;
+      for (const auto& [name, child] : below->children_) known.push_back(child);
+    }
+  }
+  const_cast<Mount*>(node->mount_)->read_only = true;  // It is in mounts_.
+}
+
 void View::MarkWay(Node& node) {
   for (Node* at = &node; at->parent_ && !at->is_mount_root(); at = at->parent_.get()) {
     at->parent_->towards_mounts_[at->name_] = at->shared_from_this();

@@ -34,6 +34,9 @@ class View {
   void Attach(const NodePtr& directory, const std::string& name, NodePtr root,
               const MountOptions& options);
 
+  // Makes `node` the root of a read-only mount. The mounts beneath it stay as they are.
+  void MakeReadOnly(const NodePtr& node);
+
   // These see mounts, and check no permissions.
   Result<NodePtr> Child(const NodePtr& directory, std::string_view name);
   static Result<std::vector<DirectoryEntry>> List(Node& directory);

@@ -12,7 +12,8 @@ constexpr int kMaxLinks = 40;
 Result<> CheckAccess(const Caller& caller, Node& node, int access) {
   const Attributes attributes = TRY(node.StatRecent());
   const bool secret = node.mount().public_only && (access & ~attributes.mode & (R_OK | X_OK)) != 0;
-  if (secret || !caller.credentials.Permits(attributes, access)) return Errno{EACCES};
+  const bool inert = node.mount().no_exec && node.is_regular() && (access & X_OK) != 0;
+  if (secret || inert || !caller.credentials.Permits(attributes, access)) return Errno{EACCES};
   return Ok{};
 }
 

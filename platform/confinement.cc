@@ -54,7 +54,7 @@ Result<> KeepOnlyCapabilities(uint64_t kept) {
   return Succeeded(syscall(SYS_capset, &header, sets.data()));
 }
 
-Result<OwnedFd> NewMount(const char* type, MountOptions options, unsigned attributes) {
+Result<OwnedFd> NewMount(const char* type, const MountOptions& options, unsigned attributes) {
   const OwnedFd context = TRY(Own(fsopen(type, FSOPEN_CLOEXEC)));
   for (const auto& [key, value] : options) {
     TRY(Succeeded(fsconfig(context.get(), FSCONFIG_SET_STRING, key, value, 0)));

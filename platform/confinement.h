@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <utility>
+#include <vector>
 
 #include "base/fd.h"
 #include "base/result.h"
@@ -32,10 +33,10 @@ void AllowRuntime(AllowList& allow);
 // For good, across execs too. `kept` is a set of capability bits.
 Result<> KeepOnlyCapabilities(uint64_t kept);
 
-using MountOptions = std::initializer_list<std::pair<const char*, const char*>>;
+using MountOptions = std::vector<std::pair<const char*, const char*>>;
 
 // A detached mount. `attributes` are MOUNT_ATTR_* flags.
-Result<OwnedFd> NewMount(const char* type, MountOptions options, unsigned attributes);
+Result<OwnedFd> NewMount(const char* type, const MountOptions& options, unsigned attributes);
 // Adds `attributes` to a mount and to all beneath it.
 Result<> Restrict(int mount, uint64_t attributes);
 // Makes a detached mount the read-only root of this mount namespace, and drops every other.

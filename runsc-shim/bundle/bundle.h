@@ -39,13 +39,15 @@ struct Namespace {
   std::string path;
 };
 
-// OCI's `process`.
+// OCI's `process`. Without `capabilities` there, `process.has_capabilities()` is false.
 struct ProcessConfig {
   wire::Process process;
   std::optional<int> oom_score_adjustment;
   // Of the terminal; 0 if not given.
   uint16_t rows = 0;
   uint16_t columns = 0;
+  // What was asked for and left out, for the log. A Bundle has those of its first process too.
+  std::vector<std::string> warnings;
 };
 
 struct Bundle {
@@ -62,11 +64,14 @@ struct Bundle {
   Namespace ipc;
   Namespace uts;
   // By dotted name. Each belongs to one of those three namespaces, which is not the caller's.
+  // `spec.sysctls()` has the same by path.
   StringMap sysctls;
 
   Hooks hooks;
   std::string cgroups_path;
   sandbox::Resources resources;
+
+  std::vector<std::string> warnings;
 };
 
 absl::StatusOr<Bundle> LoadBundle(const std::string& directory);

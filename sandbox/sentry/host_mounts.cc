@@ -22,14 +22,17 @@ using platform::Restrict;
 
 constexpr uint64_t kInert = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
 
+constexpr uint64_t kDevice = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID;
+
+Result<OwnedFd> Clone(const std::string& path, uint64_t attributes, bool recursive) {
+  const unsigned flags = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | (recursive ? AT_RECURSIVE : 0);
+  OwnedFd tree = TRY(Own(open_tree(AT_FDCWD, path.c_str(), flags)));
+  TRY(Restrict(tree.get(), attributes));
+  return tree;
+}
+
 absl::StatusOr<OwnedFd> Grant(const std::string& path, uint64_t attributes) {
-  const auto grant = [&]() -> Result<OwnedFd> {
-    OwnedFd tree = TRY(
-        Own(open_tree(AT_FDCWD, path.c_str(), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE)));
-    TRY(Restrict(tree.get(), attributes));
-    return tree;
-  };
-  return Explain(grant(), "cannot show " + path + " in the sandbox");
+  return Explain(Clone(path, attributes, true), "cannot show " + path + " in the sandbox");
 }
 
 // Empty if it has none.
@@ -75,6 +78,49 @@ absl::StatusOr<std::vector<GrantedTree>> GrantTrees(const wire::Spec& spec) {
   return trees;
 }
 
+// `options` are the defaults.
+platform::MountOptions WithParameters(platform::MountOptions options,
+                                      const wire::ContainerMount& mount) {
+  for (const auto& parameter : mount.parameters()) {
+    options.emplace_back(parameter.name().c_str(), parameter.value().c_str());
+  }
+  return options;
+}
+
+absl::StatusOr<OwnedFd> MountTerminals(const wire::Spec& spec) {
+  platform::MountOptions options = {{"mode", "0620"}, {"ptmxmode", "0666"}, {"max", "1024"}};
+  std::string what = "cannot make the sandbox's terminals (see `picket doctor`)";
+  for (const wire::ContainerMount& mount : spec.view().mounts()) {
+    if (mount.kind() != wire::ContainerMount::DEVPTS) continue;
+    options = WithParameters(std::move(options), mount);
+    what = Cat("config.json: ", mount.field(), ": cannot make a devpts with these options");
+  }
+  return Explain(NewMount("devpts", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC), what);
+}
+
+// No descriptor for a mount that the sentry makes up.
+absl::StatusOr<OwnedFd> GrantToContainer(const wire::ContainerMount& mount) {
+  const std::string field = Cat("config.json: ", mount.field(), ": ");
+  const unsigned attributes = kInert | (mount.no_exec() ? MOUNT_ATTR_NOEXEC : 0);
+  if (mount.kind() == wire::ContainerMount::TMPFS) {
+    // Writable in any case: the sentry fills it, and it holds nothing of the host's.
+    return Explain(NewMount("tmpfs", WithParameters({}, mount), attributes),
+                   field + "cannot make a tmpfs with these options");
+  }
+  if (mount.kind() == wire::ContainerMount::DEVICE && mount.source() != "tty") {
+    return Grant("/dev/" + mount.source(), kDevice);
+  }
+  if (mount.kind() != wire::ContainerMount::BIND) return OwnedFd();
+  Result<OwnedFd> tree = Clone(
+      mount.source(), attributes | (mount.read_only() ? MOUNT_ATTR_RDONLY : 0), mount.recursive());
+  if (tree.Is(EINVAL) && !mount.recursive()) {
+    // Linux keeps a user namespace from uncovering what the host's mounts hide.
+    return absl::InvalidArgumentError(
+        Cat(field, mount.source(), " has mounts beneath it, so it needs the option rbind"));
+  }
+  return Explain(std::move(tree), Cat(field, "cannot bind ", mount.source()));
+}
+
 // UDP sockets are Unix datagram sockets, which in a new network namespace queue only 10 datagrams.
 Result<> LengthenDatagramQueues() {
   const OwnedFd proc = TRY(NewMount("proc", {}, kInert | MOUNT_ATTR_NOEXEC));
@@ -106,17 +152,17 @@ absl::StatusOr<HostMounts> GrantMounts(const wire::Spec& spec) {
   HostMounts mounts;
   mounts.proc = TRY_STATUS(MountProcesses());
   TRY_STATUS(Explain(LengthenDatagramQueues(), "cannot set up the sandbox's network namespace"));
-  for (const char* name : {"full", "null", "random", "urandom", "zero"}) {
-    mounts.devices[name] =
-        TRY_STATUS(Grant(Cat("/dev/", name), MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID));
+  for (const char* name : {"null", "full", "random", "urandom", "zero"}) {
+    mounts.devices[name] = TRY_STATUS(Grant(Cat("/dev/", name), kDevice));
+    if (spec.container()) break;  // For masking files. Its devices are among its mounts.
   }
-  mounts.terminals = TRY_STATUS(
-      Explain(NewMount("devpts", {{"mode", "0620"}, {"ptmxmode", "0666"}, {"max", "1024"}},
-                       MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC),
-              kWhat));
+  mounts.terminals = TRY_STATUS(MountTerminals(spec));
   mounts.scratch = TRY_STATUS(Explain(NewMount("tmpfs", {{"mode", "0700"}}, kInert), kWhat));
   mounts.stand_ins = TRY_STATUS(Explain(NewMount("tmpfs", {{"mode", "0700"}}, kInert), kWhat));
-  mounts.trees = TRY_STATUS(GrantTrees(spec));
+  if (!spec.container()) mounts.trees = TRY_STATUS(GrantTrees(spec));
+  for (const wire::ContainerMount& mount : spec.view().mounts()) {
+    mounts.trees.push_back({TRY_STATUS(GrantToContainer(mount))});
+  }
   return mounts;
 }
 

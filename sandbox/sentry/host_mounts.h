@@ -19,7 +19,7 @@ struct GrantedTree {
 };
 
 struct HostMounts {
-  std::vector<GrantedTree> trees;          // In the order of the Spec's mounts.
+  std::vector<GrantedTree> trees;          // In the order of the Spec's mounts, or its view's.
   std::map<std::string, OwnedFd> devices;  // By their names in /dev.
   OwnedFd terminals;                       // A devpts of the sandbox's own.
   OwnedFd scratch;                         // A tmpfs, for /dev/shm and FIFOs.

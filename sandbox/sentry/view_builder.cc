@@ -16,6 +16,8 @@
 namespace picket::sandbox {
 namespace {
 
+constexpr int64_t kMessageQueueMagic = 0x19800202;
+
 const fs::NewFile kPlainDirectory{S_IFDIR | 0755};
 
 // For a name that is in the view only because something is shown at it or beneath it.
@@ -38,12 +40,17 @@ ViewBuilder::ViewBuilder(const wire::Spec& spec, HostMounts& mounts, fs::Host& h
     : spec_(spec),
       mounts_(mounts),
       host_(host),
-      proc_{host, NextDevice(devices_made_), PROC_SUPER_MAGIC},
-      sys_{host, NextDevice(devices_made_), SYSFS_MAGIC},
-      dev_{host, NextDevice(devices_made_), TMPFS_MAGIC},
-      filler_{host, NextDevice(devices_made_), TMPFS_MAGIC} {}
+      synthetic_{.proc = {host, NextDevice(devices_made_), PROC_SUPER_MAGIC},
+                 .sys = {host, NextDevice(devices_made_), SYSFS_MAGIC},
+                 .dev = {host, NextDevice(devices_made_), TMPFS_MAGIC},
+                 .mqueue = {host, NextDevice(devices_made_), kMessageQueueMagic},
+                 .filler = {host, NextDevice(devices_made_), TMPFS_MAGIC}} {}
 
 absl::StatusOr<fs::View*> ViewBuilder::MakeRoot() {
+  if (spec_.container()) {
+    view_ = TRY_STATUS(MakeContainerRoot(spec_, mounts_, host_));
+    return view_.get();
+  }
   if (spec_.mounts_size() == 0 || !spec_.mounts(0).has_layer()) {
     return absl::InvalidArgumentError("the sandbox's first mount must be a layer");
   }
@@ -54,19 +61,20 @@ absl::StatusOr<fs::View*> ViewBuilder::MakeRoot() {
 }
 
 absl::Status ViewBuilder::AddMounts(sentry::Kernel& kernel) {
+  if (spec_.container()) return AddContainerMounts(spec_, mounts_, synthetic_, kernel);
   TRY_STATUS(Explain(AddKernelFileSystems(kernel), "cannot make /proc, /sys and /dev"));
   for (int i = 1; i < spec_.mounts_size(); ++i) TRY_STATUS(Add(spec_.mounts(i), mounts_.trees[i]));
   return absl::OkStatus();
 }
 
 Result<> ViewBuilder::AddKernelFileSystems(sentry::Kernel& kernel) {
-  TRY(Attach("/proc", sentry::MakeProcfs(kernel, proc_), {"proc"}));
-  TRY(Attach("/sys", sentry::MakeSysfs(kernel, sys_), {.type = "sysfs", .read_only = true}));
+  TRY(Attach("/proc", sentry::MakeProcfs(kernel, synthetic_.proc), {"proc"}));
+  TRY(Attach("/sys", sentry::MakeSysfs(kernel, synthetic_.sys), {.type = "sysfs", .read_only = true}));
   return AddDevices(kernel);
 }
 
 Result<> ViewBuilder::AddDevices(sentry::Kernel& kernel) {
-  auto dev = std::make_shared<fs::SyntheticDirectory>(dev_, 0755);
+  auto dev = std::make_shared<fs::SyntheticDirectory>(synthetic_.dev, 0755);
   dev->AddSymlink("fd", "/proc/self/fd");
   dev->AddSymlink("stdin", "/proc/self/fd/0");
   dev->AddSymlink("stdout", "/proc/self/fd/1");
@@ -76,7 +84,7 @@ Result<> ViewBuilder::AddDevices(sentry::Kernel& kernel) {
   for (auto& [name, device] : mounts_.devices) {
     view_->Attach(dev, name, TRY(MakeHostTree(std::move(device), false)), kFiller);
   }
-  view_->Attach(dev, "tty", sentry::MakeControllingTerminalNode(kernel, dev_), kFiller);
+  view_->Attach(dev, "tty", sentry::MakeControllingTerminalNode(kernel, synthetic_.dev), kFiller);
   view_->Attach(dev, "pts", TRY(MakeHostTree(std::move(mounts_.terminals), true)), {"devpts"});
 
   TRY(Succeeded(mkdirat(mounts_.scratch.get(), "shm", 0700)));
@@ -106,8 +114,8 @@ Result<fs::NodePtr> ViewBuilder::MakeHostTree(OwnedFd tree, bool writable) {
 
 absl::StatusOr<fs::NodePtr> ViewBuilder::MakeTree(const wire::Mount& mount, GrantedTree& granted) {
   const std::string what = Cat("cannot show ", mount.guest_path(), " in the sandbox");
-  if (mount.has_symlink()) return std::make_shared<fs::GeneratedSymlink>(filler_, mount.symlink());
-  if (mount.has_file()) return std::make_shared<fs::GeneratedFile>(filler_, mount.file(), 0644);
+  if (mount.has_symlink()) return std::make_shared<fs::GeneratedSymlink>(synthetic_.filler, mount.symlink());
+  if (mount.has_file()) return std::make_shared<fs::GeneratedFile>(synthetic_.filler, mount.file(), 0644);
   if (mount.has_host())
     return Explain(MakeHostTree(std::move(granted.tree), !mount.read_only()), what);
 
@@ -132,7 +140,7 @@ Result<fs::NodePtr> ViewBuilder::ReachDirectory(const std::string& path, const f
       if (&at->mount() == &view_->root()->mount() && view_->Child(at, name).Is(ENOENT)) {
         TRY(at->Create(name, &name == &names.back() ? last : kPlainDirectory));
       } else {
-        view_->Attach(at, name, std::make_shared<fs::SyntheticDirectory>(filler_, 0755), kFiller);
+        view_->Attach(at, name, std::make_shared<fs::SyntheticDirectory>(synthetic_.filler, 0755), kFiller);
       }
       next = view_->Child(at, name);
     }

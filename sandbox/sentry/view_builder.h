@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 #include "fs/synthetic.h"
 #include "fs/view.h"
+#include "sandbox/sentry/container_view.h"
 #include "sandbox/sentry/host_mounts.h"
 #include "wire/control.pb.h"
 
@@ -39,10 +40,7 @@ class ViewBuilder {
   HostMounts& mounts_;
   fs::Host& host_;
   uint64_t devices_made_ = 0;
-  fs::SyntheticFs proc_;
-  fs::SyntheticFs sys_;
-  fs::SyntheticFs dev_;
-  fs::SyntheticFs filler_;
+  SyntheticFileSystems synthetic_;
   std::unique_ptr<fs::View> view_;
 };
 

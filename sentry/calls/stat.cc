@@ -41,7 +41,10 @@ Result<> CopyStatOut(Task& task, const Target& target, GuestPtr<struct stat> out
 Result<> CopyStatfsOut(Task& task, const Target& target, GuestPtr<struct statfs> out) {
   struct statfs info = TRY(target->StatFs());
   info.f_fsid = {{target->mount().id, 0}};
-  info.f_flags = kFlagsAreValid | ST_NOSUID | (target->mount().read_only ? ST_RDONLY : 0);
+  const fs::Mount& mount = target->mount();
+  info.f_flags = kFlagsAreValid | (mount.read_only ? ST_RDONLY : 0) |
+                 (mount.no_set_id ? ST_NOSUID : 0) | (mount.no_devices ? ST_NODEV : 0) |
+                 (mount.no_exec ? ST_NOEXEC : 0);
   return task.memory().Write(out, info);
 }
 

@@ -39,6 +39,12 @@ std::string MountPath(const fs::Mount& mount) {
 }
 
 std::string_view Access(const fs::Mount& mount) { return mount.read_only ? "ro" : "rw"; }
+
+std::string Flags(const fs::Mount& mount) {
+  return Cat(Access(mount), mount.no_set_id ? ",nosuid" : "", mount.no_devices ? ",nodev" : "",
+             mount.no_exec ? ",noexec" : "");
+}
+
 bool IsListed(const fs::Mount& mount) { return !mount.hidden && !mount.root->removed(); }
 
 // Waiting for the sentry is running, as far as the guest can tell. Nothing if the host is right.
@@ -107,8 +113,7 @@ std::string MountsText(const fs::View& view) {
   std::string text;
   for (const fs::Mount& mount : view.mounts()) {
     if (!IsListed(mount)) continue;
-    text += Cat(mount.type, " ", MountPath(mount), " ", mount.type, " ", Access(mount),
-                ",nosuid 0 0\n");
+    text += Cat(mount.type, " ", MountPath(mount), " ", mount.type, " ", Flags(mount), mount.parameters, " 0 0\n");
   }
   return text;
 }
@@ -121,8 +126,7 @@ std::string MountInfoText(const fs::View& view) {
     const fs::Node* above = mount.root->parent().get();
     while (above != nullptr && above->mount().hidden) above = above->parent().get();
     text += Cat(mount.id, " ", above != nullptr ? above->mount().id : 0, " ", major(root->device),
-                ":", minor(root->device), " / ", MountPath(mount), " ", Access(mount), ",nosuid - ",
-                mount.type, " ", mount.type, " ", Access(mount), "\n");
+                ":", minor(root->device), " / ", MountPath(mount), " ", Flags(mount), " - ", mount.type, " ", mount.type, " ", Access(mount), mount.parameters, "\n");
   }
   return text;
 }
