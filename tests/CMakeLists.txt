@@ -1,4 +1,5 @@
-# Two executables in build/tests/: unit_tests, of the libraries, and e2e_tests, of `picket` itself.
+# Three executables in build/tests/: unit_tests, of the libraries; e2e_tests, of the programs; and
+# engine_tests, of those under container engines.
 
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
@@ -61,3 +62,20 @@ picket_tests(e2e_tests e2e/*.cc *_test.cc)
 if(programs)
   add_dependencies(e2e_tests ${programs})
 endif()
+
+# A daemon takes seconds to start, so all the tests of one engine are one test to ctest.
+file(GLOB engine_sources CONFIGURE_DEPENDS engines/*.cc)
+add_executable(engine_tests ${engine_sources})
+target_link_libraries(engine_tests PRIVATE test_support GTest::gmock_main)
+function(engine_suite name engine)
+  add_test(NAME Engine.${name}
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/engines/bin/with-engine ${engine}
+                   $<TARGET_FILE:engine_tests> --gtest_filter=*/${name})
+  # The cost starts these long ones first.
+  set_tests_properties(Engine.${name} PROPERTIES TIMEOUT 1200 COST 100 SKIP_RETURN_CODE 77
+                       ENVIRONMENT PICKET_BUILD_DIR=${PROJECT_BINARY_DIR})
+endfunction()
+engine_suite(docker docker)
+engine_suite(ctr containerd)
+engine_suite(shim containerd)
+engine_suite(podman podman)
