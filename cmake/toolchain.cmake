@@ -36,3 +36,26 @@ function(picket_library name)
   add_library(picket_${name} STATIC ${sources})
   target_link_libraries(picket_${name} PUBLIC ${arg_USES})
 endfunction()
+
+# picket_messages(TARGET) adds the folder's Protobuf definitions to TARGET. The target "messages"
+# only generates the code of all of them.
+add_custom_target(messages)
+function(picket_messages target)
+  file(GLOB definitions CONFIGURE_DEPENDS *.proto)
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  set(generated ${PROJECT_BINARY_DIR}/generated)
+  file(MAKE_DIRECTORY ${generated})
+  foreach(definition ${definitions})
+    cmake_path(GET definition STEM name)
+    set(outputs ${generated}/${folder}/${name}.pb.cc ${generated}/${folder}/${name}.pb.h)
+    add_custom_command(
+      OUTPUT ${outputs}
+      COMMAND ${PROTOC} --proto_path=${PROJECT_SOURCE_DIR} --cpp_out=${generated} ${definition}
+      DEPENDS ${definition})
+    list(APPEND all_outputs ${outputs})
+  endforeach()
+  target_sources(${target} PRIVATE ${all_outputs})
+  add_custom_target(${target}_messages DEPENDS ${all_outputs})
+  add_dependencies(${target} ${target}_messages)
+  add_dependencies(messages ${target}_messages)
+endfunction()

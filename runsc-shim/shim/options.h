@@ -1,0 +1,21 @@
+// The runtime options of a task. They are those of runc's shim, however they arrive.
+#pragma once
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "runsc-shim/shim/task.pb.h"
+
+namespace picket::shim {
+
+using Options = api::RuncOptions;
+
+// `given` is runc's options, TOML with the same keys, or empty. A `cgroups_path` in systemd's form
+// implies SystemdCgroup, since Docker and containerd 1.6 send that key only to runc's shim.
+absl::StatusOr<Options> ReadOptions(const api::Any& given, const std::string& cgroups_path);
+
+absl::Status StoreOptions(const std::string& bundle, const Options& options);
+// The defaults, if none were stored.
+absl::StatusOr<Options> LoadOptions(const std::string& bundle);
+
+}  // namespace picket::shim
