@@ -231,6 +231,17 @@ void AddRemove(CLI::App& parent, Command& chosen) {
   app.add_option("NAME", options.names, "The sandboxes to remove")->required()->type_name("");
 }
 
+void AddInstall(CLI::App& parent, Command& chosen) {
+  auto [app, options] =
+      Add<InstallOptions>(parent, chosen, "install", "Add Picket to a container engine's runtimes");
+  app.add_option("ENGINE", options.engine, "docker, containerd or podman")
+      ->required()
+      ->type_name("");
+  AddParsed(app, "--config", "FILE", "Edit this file, not the engine's usual one", options.config,
+            AnyText);
+  app.add_flag("--dry-run", options.dry_run, "Print the change as a patch, and make none");
+}
+
 // What follows `run ... --` never goes through CLI11, which gives some arguments a meaning.
 std::vector<std::string> TakeGuestCommand(std::vector<std::string>& arguments) {
   const auto dashes = std::ranges::find(arguments, "--");
@@ -276,6 +287,7 @@ absl::StatusOr<Command> ParseCommandLine(std::vector<std::string> arguments) {
   AddLog(app, chosen);
   AddRemove(app, chosen);
   AddDoctor(app, chosen);
+  AddInstall(app, chosen);
   app.footer(kFooter);  // Last, or the commands would inherit it.
 
   std::ranges::reverse(arguments);  // As CLI11 takes them.

@@ -13,6 +13,7 @@
 #include "cli/apply.h"
 #include "cli/diff.h"
 #include "cli/doctor.h"
+#include "cli/install.h"
 #include "cli/list.h"
 #include "cli/log.h"
 #include "cli/remove.h"
@@ -26,8 +27,8 @@ struct ShowText {
 };
 absl::StatusOr<int> Execute(const ShowText& show);
 
-using Command = std::variant<ShowText, ApplyOptions, DiffOptions, DoctorOptions, ListOptions,
-                             LogOptions, RemoveOptions, RunOptions>;
+using Command = std::variant<ShowText, ApplyOptions, DiffOptions, DoctorOptions, InstallOptions,
+                             ListOptions, LogOptions, RemoveOptions, RunOptions>;
 
 // `arguments` are those after the program's name.
 absl::StatusOr<Command> ParseCommandLine(std::vector<std::string> arguments);
