@@ -21,6 +21,7 @@ absl::StatusOr<T> Explain(Result<T> result, std::string_view what) {
 }
 
 namespace internal {
+// NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): the macros pass a variable.
 inline const absl::Status& StatusOf(const absl::Status& status) { return status; }
 template <typename T>
 const absl::Status& StatusOf(const absl::StatusOr<T>& result) {

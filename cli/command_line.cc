@@ -74,7 +74,8 @@ template <typename Target, typename Parse>
 void AddParsed(CLI::App& app, const char* name, const char* value_name, const char* help,
                Target& target, Parse parse) {
   AddValue(app, name, value_name, help,
-           [&target, parse, given = false](const std::string& text) mutable -> absl::Status {
+           [&target, parse = std::move(parse),
+            given = false](const std::string& text) mutable -> absl::Status {
              if (std::exchange(given, true))
                return absl::InvalidArgumentError("given more than once");
              target = TRY_STATUS(parse(text));

@@ -38,6 +38,7 @@ Result<> Library(int result) {
 
 Result<> AddRule(scmp_filter_ctx context, const FilterRule& rule) {
   std::vector<scmp_arg_cmp> tests;
+  tests.reserve(rule.all_of.size());
   for (const ArgumentTest& test : rule.all_of) {
     tests.push_back(test.negated
                         ? scmp_arg_cmp{test.index, SCMP_CMP_NE, test.value, 0}

@@ -7,12 +7,12 @@ namespace picket::sentry {
 namespace {
 
 bool IsMemoryFile(const struct statx& info) {
-  static const uint64_t device = [] {
+  static const uint64_t kDevice = [] {
     const Result<OwnedFd> sample = MemoryFile("");
     const Result<struct statx> own = sample.ok() ? fs::StatAt(sample->get()) : sample.error();
     return own.ok() ? fs::FileId::Of(*own).device : 0;
   }();
-  return fs::FileId::Of(info).device == device;
+  return fs::FileId::Of(info).device == kDevice;
 }
 
 // A file in no file system of the view.

@@ -56,7 +56,8 @@ Result<> SysSetxattr(Task& task, File file, GuestString name, GuestBuffer value,
   if (size > XATTR_SIZE_MAX) return Errno{E2BIG};
   std::string bytes(size, '\0');
   TRY(task.memory().ReadExact(value.address, std::as_writable_bytes(std::span(bytes))));
-  return fs::SetXattr(task.caller(), *TRY(Find(task, file)), key, std::move(bytes), flags);
+  return fs::SetXattr(task.caller(), *TRY(Find(task, file)), key,
+                      std::make_optional(std::move(bytes)), flags);
 }
 
 template <typename File>

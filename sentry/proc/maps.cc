@@ -32,7 +32,7 @@ std::optional<Mapping> Parse(const std::string& line) {
   unsigned device_minor = 0;
   int range_end = 0;
   int name_start = 0;
-  // NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers.
+  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel wrote these numbers.
   if (std::sscanf(line.c_str(), "%*x-%*x %*4s %*x %n%x:%x %" SCNu64 " %n", &range_end,
                   &device_major, &device_minor, &mapping.inode, &name_start) != 3) {
     return std::nullopt;

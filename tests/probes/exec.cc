@@ -231,7 +231,7 @@ PROBE(exec_spawn) {
   // The child borrows this memory until its exec, which must leave the arguments as they were.
   char path[] = "program";
   char* const arguments[] = {path, nullptr};
-  const pid_t child = vfork();  // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+  const pid_t child = vfork();  // NOLINT(bugprone-unsafe-functions)
   if (child == 0) {
     execve(path, arguments, &arguments[1]);
     _exit(1);
