@@ -79,3 +79,5 @@ engine_suite(docker docker)
 engine_suite(ctr containerd)
 engine_suite(shim containerd)
 engine_suite(podman podman)
+gtest_discover_tests(engine_tests TEST_FILTER HarnessTest.* DISCOVERY_MODE PRE_TEST
+                     DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 1200)
