@@ -122,7 +122,8 @@ PROBE(open_at_the_descriptor_limit) {
       SHOW(open("dir", O_RDONLY));
       SHOW(open("dir", O_PATH));
       SHOW(open("dir", O_TMPFILE | O_RDWR, 0600));
-      SHOW(open("", O_RDONLY));
+      // Linux itself gives either, by its version.
+      SHOW(open("", O_RDONLY) < 0 && (errno == ENOENT || errno == EMFILE));
       SHOW(open("fifo", O_RDONLY));
       SHOW(mkdir("needs-no-descriptor", 0755));
       SHOW(Describe(7));

@@ -105,9 +105,9 @@ std::string Run(const std::string& path, const std::string& topic,
   MUST(pipe2(failure, O_CLOEXEC));
   const pid_t child = Fork([&] { Put(failure[1], Outcome(Exec(path, topic, arguments))); });
   close(failure[1]);
+  const std::string end = Wait(child);  // First, so that the read has no wait for a signal to cut.
   const std::string error = Rest(failure[0]);
   close(failure[0]);
-  const std::string end = Wait(child);
   return error.empty() ? end : error;
 }
 
