@@ -71,6 +71,10 @@ Result<> Restrict(int mount, uint64_t attributes) {
 Result<> PivotInto(int root) {
   TRY(Restrict(root, MOUNT_ATTR_RDONLY));
   TRY(Succeeded(move_mount(root, "", AT_FDCWD, "/", MOVE_MOUNT_F_EMPTY_PATH)));
+  return DropAllBut(root);
+}
+
+Result<> DropAllBut(int root) {
   TRY(Succeeded(fchdir(root)));
   // This stacks the old root on the new one, from where it can be taken off.
   TRY(Succeeded(syscall(SYS_pivot_root, ".", ".")));

@@ -41,5 +41,7 @@ Result<OwnedFd> NewMount(const char* type, const MountOptions& options, unsigned
 Result<> Restrict(int mount, uint64_t attributes);
 // Makes a detached mount the read-only root of this mount namespace, and drops every other.
 Result<> PivotInto(int root);
+// The last step of that, for a mount that lies on "/" already.
+Result<> DropAllBut(int root);
 
 }  // namespace picket::platform

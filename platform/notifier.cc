@@ -22,7 +22,7 @@ constexpr int kThreads = 2;
 Result<> Notifier::Start() {
   // Hands the CPU straight from caller to sentry and back. Optional: Linux 6.6 has it.
   ioctl(listener_.get(), kNotifySetFlags, kNotifySyncWakeUp);
-  for (int i = 0; i < kThreads; ++i) TRY(StartThread([this] { Serve(); }));
+  for (; threads_ < kThreads; ++threads_) TRY(StartThread([this] { Serve(); }));
   return Ok{};
 }
 

@@ -42,6 +42,7 @@ class Notifier {
   Tracer& tracer_;
   Supervisor& supervisor_;
   bool report_results_;
+  int threads_ = 0;
 };
 
 }  // namespace picket::platform

@@ -42,35 +42,46 @@ Errno EnterLoader(std::span<const sock_filter> filter, bool with_listener, char*
 Platform::Platform(EventLoop& loop, Options options) : loop_(loop), options_(std::move(options)) {}
 Platform::~Platform() = default;
 
-Result<> Platform::Attach(Tid init) {
+Result<> Platform::Attach(Tid root) {
   constexpr long kOptions = PTRACE_O_EXITKILL | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD |
                             PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEVFORKDONE |
                             PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT;
-  init_ = init;
-  return Succeeded(ptrace(PTRACE_SEIZE, HostPid(init), nullptr, kOptions));
+  if (!init_) init_ = root;
+  return Succeeded(ptrace(PTRACE_SEIZE, HostPid(root), nullptr, kOptions));
 }
 
-Result<> Platform::AwaitLoader() {
-  TRY(AwaitEvent(init_, PTRACE_EVENT_SECCOMP));
-  const auto listener =
-      static_cast<int>(TRY(Registers::Read(init_)).call().args[kListenerArgument]);
+Result<> Platform::AwaitLoader(Tid root) {
+  TRY(AwaitEvent(root, PTRACE_EVENT_SECCOMP));
+  const auto number = static_cast<int>(TRY(Registers::Read(root)).call().args[kListenerArgument]);
+  OwnedFd& listener = roots_[root].listener;
   // The guest's own copy closes with the exec.
-  if (listener >= 0) listener_ = TRY(TRY(Borrower::For(init_, init_)).Borrow(GuestFd{listener}));
-  TRY(Succeeded(ptrace(PTRACE_CONT, HostPid(init_), nullptr, 0)));
-  return AwaitEvent(init_, PTRACE_EVENT_EXEC);
+  if (number >= 0) listener = TRY(TRY(Borrower::For(root, root)).Borrow(GuestFd{number}));
+  TRY(Succeeded(ptrace(PTRACE_CONT, HostPid(root), nullptr, 0)));
+  return AwaitEvent(root, PTRACE_EVENT_EXEC);
 }
 
 Result<> Platform::Start(Supervisor& supervisor) {
-  tracer_ = std::make_unique<Tracer>(loop_, supervisor, options_);
-  TRY(tracer_->Start(init_));
-  if (!listener_.valid()) return Ok{};
-  notifier_ = std::make_unique<Notifier>(std::move(listener_), loop_, *tracer_, supervisor,
-                                         options_.report_results);
-  return notifier_->Start();
+  tracer_ = std::make_unique<Tracer>(loop_, supervisor, options_, init_.value_or(Tid{}));
+  TRY(tracer_->Start());
+  for (auto& [tid, root] : roots_) {
+    TRY(tracer_->AddRoot(tid));
+    if (!root.listener.valid()) continue;
+    root.notifier = std::make_unique<Notifier>(std::move(root.listener), loop_, *tracer_,
+                                               supervisor, options_.report_results);
+  }
+  return Ok{};
+}
+
+Result<> Platform::Release(Tid root) {
+  if (const auto& notifier = roots_.at(root).notifier) TRY(notifier->Start());
+  tracer_->Release(root);
+  return Ok{};
 }
 
 void Platform::SettleGifts(Tid tid) {
-  if (notifier_) notifier_->SettleGifts(tid);
+  for (const auto& [root_tid, root] : roots_) {
+    if (root.notifier) root.notifier->SettleGifts(tid);
+  }
 }
 
 void Platform::Wake(Tid tid) {

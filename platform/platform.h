@@ -7,7 +7,9 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -31,7 +33,7 @@ struct Options {
 // The loader's executable. It belongs at loader::kPath in the guest's real root.
 std::string_view LoaderImage();
 
-// For the guest's first process, once attached: installs the filter and runs the loader. Returns
+// For a child that has been attached: installs the filter and runs the loader. Returns
 // only on failure. Does not allocate.
 Errno EnterLoader(std::span<const sock_filter> filter, bool with_listener, char* const* arguments,
                   char* const* environment);
@@ -43,12 +45,14 @@ class Platform {
   Platform(EventLoop& loop, Options options);
   ~Platform();
 
-  // Traces the guest's first process. The guest dies if this process does.
-  Result<> Attach(Tid init);
+  // Traces a child, and all that descend from it: the guest's process 1 first, then any other.
+  // The guest dies if this process does.
+  Result<> Attach(Tid root);
   // Waits until it has called EnterLoader, and keeps it stopped. ESRCH if it ended instead.
-  Result<> AwaitLoader();
-  // Lets the guest run.
+  Result<> AwaitLoader(Tid root);
   Result<> Start(Supervisor& supervisor);
+  // Lets a root run, after Start. May be tried again if it fails.
+  Result<> Release(Tid root);
 
   // Says that the ticket that `tid` is parked on is ready. Thread-safe.
   void Wake(Tid tid);
@@ -56,12 +60,17 @@ class Platform {
   void SettleGifts(Tid tid);
 
  private:
+  // Each installs a filter, and so has a listener, of its own.
+  struct Root {
+    OwnedFd listener;
+    std::unique_ptr<Notifier> notifier;
+  };
+
   EventLoop& loop_;
   Options options_;
-  Tid init_{};
-  OwnedFd listener_;
+  std::optional<Tid> init_;
+  std::map<Tid, Root> roots_;  // Fixed once started.
   std::unique_ptr<Tracer> tracer_;
-  std::unique_ptr<Notifier> notifier_;
 };
 
 }  // namespace picket::platform

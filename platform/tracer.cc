@@ -58,6 +58,22 @@ std::vector<Tid> TracedChildren(Tid parent) {
   return children;
 }
 
+// For a thread that is stopped with `signal`. A fault that is blocked or ignored has lost its
+// handler by now.
+bool IsFatalFault(Tid tid, int signal) {
+  constexpr std::array kFaults = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS};
+  siginfo_t info{};
+  if (std::ranges::count(kFaults, signal) == 0 ||
+      ptrace(PTRACE_GETSIGINFO, HostPid(tid), nullptr, &info) < 0 || info.si_code <= 0) {
+    return false;
+  }
+  constexpr std::string_view kField = "\nSigCgt:";
+  const Result<std::string> status = ReadFileAt(AT_FDCWD, Cat(HostPid(tid), "/status"), 1 << 20);
+  const size_t at = status.ok() ? status->find(kField) : std::string::npos;
+  if (at == std::string::npos) return false;
+  return (std::strtoull(&(*status)[at + kField.size()], nullptr, 16) >> (signal - 1) & 1) == 0;
+}
+
 uint64_t CloneFlags(const Call& call) {
   if (call.number == SYS_clone) return call.args[0];
   return call.number == SYS_vfork ? CLONE_VM | CLONE_VFORK : 0;
@@ -74,20 +90,25 @@ Tracer::Thread* Tracer::Find(Tid tid) {
   return found == threads_.end() ? nullptr : &found->second;
 }
 
-Result<> Tracer::Start(Tid init) {
+Result<> Tracer::Start() {
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGCHLD);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   child_signals_ = TRY(Own(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK)));
-  TRY(loop_.Watch(child_signals_.get(), [this] {
+  return loop_.Watch(child_signals_.get(), [this] {
     signalfd_siginfo info{};
     if (read(child_signals_.get(), &info, sizeof info) > 0) Drain();
-  }));
-  Thread& thread = threads_[init];
-  thread.info = {init, init, TRY(Registers::Read(init)).instruction_pointer()};
-  Resume(thread);
+  });
+}
+
+Result<> Tracer::AddRoot(Tid root) {
+  threads_[root].info = {root, root, TRY(Registers::Read(root)).instruction_pointer()};
   return Ok{};
+}
+
+void Tracer::Release(Tid root) {
+  if (Thread* thread = Find(root)) Resume(*thread);
 }
 
 void Tracer::TakeOver(Tid tid, Outcome outcome) {
@@ -118,7 +139,7 @@ void Tracer::OnStop(const Stop& stop) {
   if (thread == nullptr) return OnUnknownThread(stop);
   if (!stop.ended()) return OnEvent(*thread, stop).IgnoreError();
   Forget(stop.tid);
-  supervisor_.OnExit(stop.tid, stop.status);
+  supervisor_.OnExit(stop.tid, stop.tid == init_ && init_fault_ != 0 ? init_fault_ : stop.status);
 }
 
 void Tracer::OnUnknownThread(const Stop& stop) {
@@ -285,6 +306,11 @@ Result<> Tracer::ResumeFromTrap(Thread& thread, const Stop& stop) {
 
 Result<> Tracer::OnSignal(Thread& thread, int signal) {
   const Tid tid = thread.info.tid;
+  // The kernel spares a traced process 1 even its own faults, which would repeat for ever.
+  if (thread.info.process == init_ && IsFatalFault(tid, signal)) {
+    init_fault_ = signal;
+    return Succeeded(kill(HostPid(init_), SIGKILL));
+  }
   Registers registers = TRY(Registers::Read(tid));
   const Call call = registers.call();
   if (registers.result() == kRestartIfAsked && options_.notifies(call.number) &&

@@ -35,11 +35,13 @@ namespace picket::platform {
 // ptrace requests are dropped, since its exit is then the next stop.
 class Tracer {
  public:
-  Tracer(EventLoop& loop, Supervisor& supervisor, const Options& options)
-      : loop_(loop), supervisor_(supervisor), options_(options) {}
+  Tracer(EventLoop& loop, Supervisor& supervisor, const Options& options, Tid init)
+      : loop_(loop), supervisor_(supervisor), options_(options), init_(init) {}
 
-  // `init` is in the stop of its first exec.
-  Result<> Start(Tid init);
+  Result<> Start();
+  // `root` is in the stop of its first exec, and stays there until it is released.
+  Result<> AddRoot(Tid root);
+  void Release(Tid root);
   // Finishes a notified call at the caller's next stop. Answer the notification after this.
   void TakeOver(Tid tid, Outcome outcome);
   void Wake(Tid tid);
@@ -109,6 +111,8 @@ class Tracer {
   EventLoop& loop_;
   Supervisor& supervisor_;
   const Options& options_;
+  const Tid init_;      // Process 1 of the guest's namespace.
+  int init_fault_ = 0;  // The signal that it should have died of, if we killed it.
   OwnedFd child_signals_;
   StopQueue stops_;
   ExecArguments exec_arguments_;

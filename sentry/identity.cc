@@ -36,6 +36,15 @@ Identity::Identity(uint32_t uid, uint32_t gid, std::vector<gid_t> groups)
   OnExec();
 }
 
+void Identity::Endow(const Capabilities& capabilities) {
+  const uint64_t permitted = capabilities.permitted & kAllCapabilities;
+  const uint64_t inheritable = capabilities.inheritable & kAllCapabilities;
+  capabilities_ = {capabilities.effective & permitted, permitted, inheritable,
+                   capabilities.bounding & kAllCapabilities,
+                   capabilities.ambient & permitted & inheritable};
+  Publish();
+}
+
 void Identity::Publish() {
   files_.uid = users_.file_system;
   files_.gid = groups_.file_system;

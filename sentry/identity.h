@@ -42,6 +42,8 @@ class Identity {
  public:
   // User 0 gets the capabilities that container engines give by default.
   Identity(uint32_t uid, uint32_t gid, std::vector<gid_t> groups);
+  // Takes these, as far as they are consistent, whatever it had.
+  void Endow(const Capabilities& capabilities);
 
   const Ids& ids(IdKind kind) const { return kind == IdKind::kUser ? users_ : groups_; }
   const Ids& users() const { return users_; }

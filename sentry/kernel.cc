@@ -30,8 +30,12 @@ Kernel::Kernel(KernelConfig config, fs::View& view, platform::Platform& platform
 
 Kernel::Lock::Lock(Kernel& kernel) : lock_(&kernel.mu_) { kernel.view_.host().BeginCall(); }
 
-Task& Kernel::AddInit(Tid tid, Identity identity, FsContext context) {
+void Kernel::SetInit(Tid tid, bool is_command) {
   init_ = tid;
+  if (is_command) command_ = tid;
+}
+
+Task& Kernel::AddTask(Tid tid, Identity identity, FsContext context) {
   tasks_[tid] = std::make_shared<Task>(*this, tid, std::move(identity), std::move(context));
   current_ = tasks_[tid].get();
   return *current_;

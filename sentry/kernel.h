@@ -33,13 +33,14 @@ namespace picket::sentry {
 
 struct KernelConfig {
   std::string hostname;
+  std::string domainname;
   HostFacts facts;
   OwnedFd guest_proc;  // A procfs of the guest's PID namespace.
   OwnedFd stand_ins;   // See OpenFiles.
   Observer observer;
   netstack::Stack& network;
 
-  // What became of the command, which is the first child of process 1. Called with the lock.
+  // What became of the command. Called with the lock.
   std::function<void(int wait_status)> on_exit;
   std::function<void(int signal)> on_stop;
 };
@@ -69,7 +70,10 @@ class Kernel final : public platform::Supervisor {
     return result;
   }
 
-  Task& AddInit(Tid tid, Identity identity, FsContext context);
+  // For a process that the sentry itself has started. It becomes the current task.
+  Task& AddTask(Tid tid, Identity identity, FsContext context);
+  // Names process 1. Unless it is the command itself, its first child is.
+  void SetInit(Tid tid, bool is_command);
   // Signals the command, or its process group. Waits for the command to exist.
   void SignalCommand(int signal, bool whole_group);
 

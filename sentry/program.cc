@@ -110,29 +110,25 @@ Result<Program> PrepareProgram(Task& task, fs::NodePtr file, const ProgramName& 
   }
 }
 
-absl::Status PrepareInit(Task& init, const std::string& command, const std::string& search_path,
-                         std::optional<int> terminal_fd) {
-  absl::Status failure = absl::NotFoundError(Cat(command, ": command not found in the sandbox"));
+FoundCommand FindCommand(Task& task, const std::string& command, const std::string& search_path) {
+  FoundCommand failure{.error = Errno{ENOENT}};
   for (const std::string& path : Candidates(command, search_path)) {
-    const Result<fs::NodePtr> file = Find(init, path);
+    const Result<fs::NodePtr> file = Find(task, path);
     // A folder of PATH that cannot be searched is passed over, like one that is missing.
     if (!file.ok() && (path != command || file.Is(ENOENT) || file.Is(ENOTDIR))) continue;
-    const Result<Program> program = file.ok() ? PrepareProgram(init, *file, {path}) : file.error();
-    if (program.Is(ENOENT)) {
-      failure = absl::NotFoundError(Cat(path, ": its interpreter is not in the sandbox"));
-    } else if (!program.ok() && !program.Is(ENOEXEC)) {  // Process 1 gives that one to the shell.
-      failure = absl::PermissionDeniedError(
-          Cat(path, ": cannot execute: ", strerrordesc_np(static_cast<int>(program.error()))));
-    } else {
-      auto exec = std::make_unique<Exec>();
-      Describe(exec->plan, init.identity(), {path, "picket-init"});
-      exec->plan.role = terminal_fd ? Plan::Role::kInitWithTerminal : Plan::Role::kInit;
-      exec->plan.terminal_fd = terminal_fd.value_or(0);
-      init.loading() = std::move(exec);
-      return absl::OkStatus();
-    }
+    const Result<Program> program = file.ok() ? PrepareProgram(task, *file, {path}) : file.error();
+    if (program.ok()) return {path};
+    failure = {path, program.error()};
+    if (program.Is(ENOEXEC)) break;
   }
   return failure;
+}
+
+std::unique_ptr<Exec> PlanStart(const Task& task, Plan::Role role, const std::string& path) {
+  auto exec = std::make_unique<Exec>();
+  Describe(exec->plan, task.identity(), {path, "picket-init"});
+  exec->plan.role = role;
+  return exec;
 }
 
 }  // namespace picket::sentry

@@ -3,10 +3,10 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
 #include "sentry/task.h"
 
 namespace picket::sentry {
@@ -25,9 +25,17 @@ struct ProgramName {
 
 Result<Program> PrepareProgram(Task& task, fs::NodePtr file, const ProgramName& name);
 
-// Has process 1 start `command`, found as execvp would find it. NotFound or PermissionDenied if
-// that would fail.
-absl::Status PrepareInit(Task& init, const std::string& command, const std::string& search_path,
-                         std::optional<int> terminal_fd);
+struct FoundCommand {
+  std::string path;  // Empty if there is no such file.
+  // Why it cannot be executed. With a path, ENOENT is about its interpreter.
+  std::optional<Errno> error;
+};
+
+// Searches as execvp does.
+FoundCommand FindCommand(Task& task, const std::string& command, const std::string& search_path);
+
+// The plan of a loader that is to execute `path`, not to load a program.
+std::unique_ptr<Exec> PlanStart(const Task& task, platform::loader::Plan::Role role,
+                                const std::string& path);
 
 }  // namespace picket::sentry

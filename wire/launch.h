@@ -4,6 +4,9 @@
 // network, IPC, UTS and cgroup namespaces, in a session of its own, as user and group 0 there. It
 // holds only the descriptors below, with /dev/null on 0 and 1 and a pipe to the monitor on 2.
 // It then sends `Report.ready`, and the guest runs once the monitor answers `Command.start`.
+//
+// A container's sentry has no streams, and sends no `ready`: its first report answers the
+// `Command.spawn` of the first process.
 #pragma once
 
 #include <cstddef>

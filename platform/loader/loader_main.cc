@@ -12,6 +12,7 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <string_view>
 
 #include "platform/loader/protocol.h"
 
@@ -145,6 +146,60 @@ void SetMask(int how, int signal) {
   while (true) Sys(SYS_pause);
 }
 
+// Becomes a container's process. It starts with no descriptor, so each that it is given takes the
+// right number.
+[[noreturn]] void RunLauncher(long file) {
+  const Plan& plan = scratch.plan;
+  const auto& launch = *reinterpret_cast<const Launch*>(
+      Must(Sys(SYS_mmap, 0, plan.launch_size, PROT_READ, MAP_PRIVATE, file, 0)));
+  Sys(SYS_close, file);
+  for (uint64_t i = 0; i < launch.descriptor_count; ++i) Must(Sys(kNextFileCall, 0));
+  Sys(SYS_setsid);
+  if (launch.terminal != 0) Must(Sys(SYS_ioctl, 0, TIOCSCTTY, 0));
+
+  // Both vectors, each ended by a null.
+  const uint64_t slots = launch.argument_count + launch.variable_count + 2;
+  auto* vectors = reinterpret_cast<const char**>(
+      Must(Sys(SYS_mmap, 0, slots * sizeof(char*), PROT_READ | PROT_WRITE,
+               MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)));
+  const char* text = reinterpret_cast<const char*>(&launch + 1);
+  for (uint64_t i = 0; i + 1 < slots; ++i) {
+    if (i == launch.argument_count) continue;
+    vectors[i] = text;
+    while (*text++ != 0) {
+    }
+  }
+  for (uint64_t i = 0; i < launch.limit_count; ++i) {
+    Must(Sys(SYS_prlimit64, 0, launch.limits[i].resource, &launch.limits[i].soft, 0));
+  }
+  Sys(SYS_execve, plan.path, vectors, vectors + launch.argument_count + 1);
+  constexpr std::string_view kComplaint = "picket: the command could not be executed\n";
+  Sys(SYS_write, 2, kComplaint.data(), kComplaint.size());
+  Sys(SYS_exit_group, 126);
+  __builtin_unreachable();
+}
+
+void SetDisposition(int signal, sighandler_t disposition) {
+  const std::array<sighandler_t, 4> action = {disposition};
+  Sys(SYS_rt_sigaction, signal, action.data(), 0, sizeof(uint64_t));
+}
+
+// Returns in each child.
+void RunSpawner() {
+  SetDisposition(SIGCHLD, SIG_IGN);  // The tracer still sees how they end.
+  for (char byte = 0; Sys(SYS_read, 0, &byte, 1) == 1;) {
+    const long child = Sys(SYS_fork);
+    if (child == 0) {
+      SetDisposition(SIGCHLD, SIG_DFL);
+      Sys(SYS_close, 0);
+      return;
+    }
+    byte = static_cast<char>(child < 0 ? -child : 0);
+    Sys(SYS_write, 0, &byte, 1);
+  }
+  Sys(SYS_exit_group, 1);
+}
+
 // Makes a socket pair even in a full descriptor table, if the hard limit leaves room. With
 // `within_limit`, its first end must take a number that the process could have had anyway.
 long MakePair(std::array<int, 2>& pair, bool within_limit) {
@@ -198,8 +253,14 @@ extern "C" [[gnu::used]] void Receive(long target, long close_on_exec) {
 extern "C" [[gnu::used]] uint64_t Load(uint64_t* stack) {
   Plan& plan = scratch.plan;
   uint64_t* environment = stack + 1 + stack[0] + 1;
-  const long program = Must(Sys(kNextFileCall, &plan));
+  long program = Must(Sys(kNextFileCall, &plan));
+  if (program == kBeSpawner) {
+    Sys(SYS_prctl, PR_SET_NAME, "picket-spawner");
+    RunSpawner();
+    program = Must(Sys(kNextFileCall, &plan));
+  }
   Sys(SYS_prctl, PR_SET_NAME, plan.name);
+  if (plan.role == Plan::Role::kLauncher) RunLauncher(program);
   if (plan.role != Plan::Role::kProgram) {
     RunInit(reinterpret_cast<const char**>(stack + 1), environment);
   }

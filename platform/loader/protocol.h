@@ -26,8 +26,12 @@ inline constexpr size_t kSlotCount = 32;
 // System call numbers that no kernel has.
 //
 // next_file(Plan*) fills the plan, if one is asked for, and returns a descriptor: first of the
-// program, then of its ELF interpreter. For process 1 it returns 0.
+// program, then of its ELF interpreter. For `picket run`'s process 1 it returns 0. For a
+// launcher it returns the file of a Launch, then the descriptors that the process starts with.
 inline constexpr int kNextFileCall = 1000;
+// Its answer to a container's spawner, which has no plan. The spawner forks a launcher for each
+// byte on descriptor 0, a socket, and answers with a byte: 0 or an errno.
+inline constexpr long kBeSpawner = long{1} << 32;
 // report(step, value) stops for the tracer, during Receive() only.
 inline constexpr int kReportCall = 1001;
 enum class Step : uint8_t { kSendHere, kDone };
@@ -55,11 +59,28 @@ struct Image {
   Segment segments[kMaxSegments];  // NOLINT(modernize-avoid-c-arrays)
 };
 
+// How a container's process starts. In its file, the arguments follow, then the environment: each
+// a string with its NUL.
+struct Launch {
+  static constexpr size_t kMaxLimits = 16;
+  struct Limit {
+    uint64_t resource, soft, hard;
+  };
+
+  uint64_t argument_count;
+  uint64_t variable_count;
+  uint64_t descriptor_count;
+  uint64_t terminal;  // Descriptor 0 is to be its controlling terminal.
+  uint64_t limit_count;
+  Limit limits[kMaxLimits];  // NOLINT(modernize-avoid-c-arrays)
+};
+
 struct Plan {
-  enum class Role : uint64_t { kProgram, kInit, kInitWithTerminal };
+  enum class Role : uint64_t { kProgram, kInit, kInitWithTerminal, kLauncher };
 
   Role role;
   uint64_t terminal_fd;
+  uint64_t launch_size;
   uint64_t executable_stack;
   uint64_t uid, euid, gid, egid, secure;
   Image program;

@@ -19,25 +19,27 @@ Result<> Send(const wire::Report& report, int fd = -1) {
   return SendMessage(wire::kControlFd, report.SerializeAsString(), fd);
 }
 
-wire::Command Receive() {
-  const Result<Message> message = ReceiveMessage(wire::kControlFd, kMaxCommand);
-  wire::Command command;
-  if (!message.ok() || !command.ParseFromString(message->bytes)) _exit(1);
-  return command;
-}
+std::string Abridged(const absl::Status& status) { return Cat(status.message().substr(0, 8192)); }
 
 }  // namespace
+
+ReceivedCommand ReceiveCommand() {
+  Result<Message> message = ReceiveMessage(wire::kControlFd, kMaxCommand);
+  wire::Command command;
+  if (!message.ok() || !command.ParseFromString(message->bytes)) _exit(1);
+  return {std::move(command), std::move(message->fd)};
+}
 
 Result<> AwaitStart(int terminal_master) {
   wire::Report ready;
   ready.set_ready(true);
   TRY(Send(ready, terminal_master));
-  if (!Receive().has_start()) return Errno{ECANCELED};
+  if (!ReceiveCommand().command.has_start()) return Errno{ECANCELED};
   return Ok{};
 }
 
 void ServeCommand(sentry::Kernel& kernel) {
-  const wire::Command command = Receive();
+  const wire::Command command = ReceiveCommand().command;
   const sentry::Kernel::Lock lock(kernel);
   if (command.has_stop()) ReportExit(kernel, SIGKILL);
   if (command.has_signal()) {
@@ -49,6 +51,20 @@ void ReportStopped(int signal) {
   wire::Report report;
   report.set_stopped(signal);
   Send(report).IgnoreError();  // If the monitor has gone, ServeCommand finds out.
+}
+
+void ReportSpawned(uint64_t process, const absl::Status& status, int terminal_master) {
+  wire::Report report;
+  report.mutable_spawned()->set_process(process);
+  report.mutable_spawned()->set_error(Abridged(status));
+  Send(report, terminal_master).IgnoreError();
+}
+
+void ReportEnded(uint64_t process, int wait_status) {
+  wire::Report report;
+  report.mutable_ended()->set_process(process);
+  report.mutable_ended()->set_wait_status(wait_status);
+  Send(report).IgnoreError();
 }
 
 void ReportExit(sentry::Kernel& kernel, int wait_status) {
@@ -69,7 +85,7 @@ void ReportExit(sentry::Kernel& kernel, int wait_status) {
 void ReportFailure(wire::Report::Failed::Cause cause, const absl::Status& status) {
   wire::Report report;
   report.mutable_failed()->set_cause(cause);
-  report.mutable_failed()->set_message(Cat(status.message().substr(0, 8192)));
+  report.mutable_failed()->set_message(Abridged(status));
   Send(report).IgnoreError();
   _exit(1);
 }

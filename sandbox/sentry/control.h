@@ -2,6 +2,7 @@
 #pragma once
 
 #include "absl/status/status.h"
+#include "base/fd.h"
 #include "base/result.h"
 #include "wire/control.pb.h"
 
@@ -14,10 +15,19 @@ namespace picket::sandbox {
 // Reports that the sandbox is ready, and returns once the monitor says to start.
 Result<> AwaitStart(int terminal_master);
 
-// Carries out the monitor's next command. If the monitor has gone, so does the sentry.
+struct ReceivedCommand {
+  wire::Command command;
+  OwnedFd fd;
+};
+
+// If the monitor has gone, so does the sentry.
+ReceivedCommand ReceiveCommand();
+// Carries out the next command of `picket run`'s monitor.
 void ServeCommand(sentry::Kernel& kernel);
 
 void ReportStopped(int signal);
+void ReportSpawned(uint64_t process, const absl::Status& status, int terminal_master = -1);
+void ReportEnded(uint64_t process, int wait_status);
 
 // These end the sentry, and with it the guest. ReportExit needs the kernel's lock.
 [[noreturn]] void ReportExit(sentry::Kernel& kernel, int wait_status);

@@ -20,7 +20,8 @@
 namespace picket::sandbox {
 namespace {
 
-// On the channel, the child sends its procfs or what went wrong, and the parent one word to go on.
+// On the channel, the child sends kReady or what went wrong, and the parent one word to go on.
+constexpr std::string_view kReady = "ready";
 constexpr size_t kMaxMessage = 4096;
 
 std::vector<char*> Pointers(const google::protobuf::RepeatedPtrField<std::string>& strings) {
@@ -32,7 +33,10 @@ std::vector<char*> Pointers(const google::protobuf::RepeatedPtrField<std::string
 
 Result<> TakeStreams(const GuestStart& start) {
   TRY(Succeeded(setsid()));
-  for (int number = 0; number < 3; ++number) TRY(Checked(dup2(start.streams[number], number)));
+  for (int number = 0; number < 3; ++number) {
+    const int stream = start.streams[number];
+    TRY(Checked(stream >= 0 ? dup2(stream, number) : close(number)));
+  }
   if (start.spec.terminal_streams_size() > 0) {
     TRY(Succeeded(ioctl(static_cast<int>(start.spec.terminal_streams(0)), TIOCSCTTY, 0)));
   }
@@ -51,26 +55,47 @@ Result<> BecomeGuest(const GuestStart& start) {
   return platform::KeepOnlyCapabilities(0);
 }
 
-// Returns only on failure.
-absl::Status RunChild(const GuestStart& start, int channel) {
+// These return only on failure.
+
+absl::Status EnterLoader(const GuestStart& start, int channel, std::vector<char*> arguments,
+                         std::vector<char*> environment) {
   constexpr std::string_view kWhat = "cannot set up the guest's first process";
-  OwnedFd proc = TRY_STATUS(MountProcesses());
-  TRY_STATUS(Explain(Succeeded(unshare(CLONE_NEWUSER)),
-                     "cannot nest a user namespace (`picket doctor` names the remedy)"));
-  TRY_STATUS(Explain(SendMessage(channel, "proc", proc.get()), kWhat));
   TRY_STATUS(Explain(ReceiveMessage(channel, kMaxMessage), kWhat));
   TRY_STATUS(Explain(BecomeGuest(start), kWhat));
-
-  std::vector<char*> arguments = Pointers(start.spec.process().arguments());
-  arguments.insert(arguments.begin(), const_cast<char*>("picket-init"));
   const bool notify = start.spec.platform() == wire::Spec::NOTIFY;
-  const Errno error = platform::EnterLoader(start.filter, notify, arguments.data(),
-                                            Pointers(start.spec.process().environment()).data());
+  const Errno error =
+      platform::EnterLoader(start.filter, notify, arguments.data(), environment.data());
   if (error == Errno{EBUSY}) {
     return absl::FailedPreconditionError(
         "another program already listens to this process's system calls: use --platform ptrace");
   }
   return ErrnoStatus(error, "cannot install the guest's seccomp filter (see `picket doctor`)");
+}
+
+absl::Status RunInit(const GuestStart& start, int channel) {
+  OwnedFd proc = TRY_STATUS(MountProcesses());
+  TRY_STATUS(Explain(Succeeded(unshare(CLONE_NEWUSER)),
+                     "cannot nest a user namespace (`picket doctor` names the remedy)"));
+  TRY_STATUS(Explain(SendMessage(channel, kReady, proc.get()), "the sentry has gone"));
+  // A container's command comes later, with its Launch.
+  const wire::Process& command =
+      start.spec.container() ? wire::Process::default_instance() : start.spec.process();
+  std::vector<char*> arguments = Pointers(command.arguments());
+  arguments.insert(arguments.begin(), const_cast<char*>("picket-init"));
+  return EnterLoader(start, channel, std::move(arguments), Pointers(command.environment()));
+}
+
+absl::Status RunSpawner(GuestStart start, platform::Tid init, int channel) {
+  constexpr std::string_view kWhat = "cannot join the guest's namespaces";
+  const OwnedFd process =
+      TRY_STATUS(Explain(Own(syscall(SYS_pidfd_open, HostPid(init), 0)), kWhat));
+  // The user namespace last: it has no power over the other.
+  for (const int kind : {CLONE_NEWPID, CLONE_NEWUSER}) {
+    TRY_STATUS(Explain(Succeeded(setns(process.get(), kind)), kWhat));
+  }
+  TRY_STATUS(Explain(SendMessage(channel, kReady), "the sentry has gone"));
+  start.streams = {channel, -1, -1};
+  return EnterLoader(start, channel, {const_cast<char*>("picket-spawner"), nullptr}, {nullptr});
 }
 
 // What the guest is to itself is what the kernel tells it in signals and socket credentials.
@@ -85,33 +110,47 @@ Result<> MapIds(int proc, pid_t pid, const wire::Spec& spec) {
 
 }  // namespace
 
-absl::StatusOr<GuestProcess> GuestProcess::Start(const GuestStart& start, int sentry_proc) {
+absl::StatusOr<GuestProcess> GuestProcess::Fork(
+    unsigned long flags, absl::FunctionRef<absl::Status(int channel)> child) {
   constexpr std::string_view kWhat = "cannot start the guest's first process";
   SocketPair channel = TRY_STATUS(Explain(MakeMessagePair(), kWhat));
   const auto pid = static_cast<pid_t>(
-      TRY_STATUS(Explain(Checked(syscall(SYS_clone, CLONE_NEWPID | SIGCHLD, 0, 0, 0, 0)), kWhat)));
+      TRY_STATUS(Explain(Checked(syscall(SYS_clone, flags | SIGCHLD, 0, 0, 0, 0)), kWhat)));
   if (pid == 0) {
-    const absl::Status failure = RunChild(start, channel.theirs.get());
+    const absl::Status failure = child(channel.theirs.get());
     SendMessage(channel.theirs.get(), Cat(failure.message())).IgnoreError();
     _exit(1);
   }
   channel.theirs = {};
   GuestProcess guest(platform::Tid{pid}, std::move(channel.ours));
   Message first = TRY_STATUS(Explain(ReceiveMessage(guest.channel_.get(), kMaxMessage), kWhat));
-  if (!first.fd.valid()) return absl::InternalError(first.bytes);
+  if (first.bytes != kReady) return absl::InternalError(first.bytes);
   guest.proc_ = std::move(first.fd);
-  TRY_STATUS(Explain(MapIds(sentry_proc, pid, start.spec), "cannot map the guest's user"));
   return guest;
 }
 
-absl::Status GuestProcess::RunToLoader(platform::Platform& platform) {
+absl::StatusOr<GuestProcess> GuestProcess::Start(const GuestStart& start, int sentry_proc) {
+  GuestProcess guest =
+      TRY_STATUS(Fork(CLONE_NEWPID, [&](int channel) { return RunInit(start, channel); }));
+  TRY_STATUS(
+      Explain(MapIds(sentry_proc, HostPid(guest.tid_), start.spec), "cannot map the guest's user"));
+  return guest;
+}
+
+absl::StatusOr<GuestProcess> GuestProcess::StartSpawner(const GuestStart& start,
+                                                        const GuestProcess& init) {
+  return Fork(0, [&](int channel) { return RunSpawner(start, init.tid_, channel); });
+}
+
+absl::Status GuestProcess::Proceed(platform::Platform& platform) {
   TRY_STATUS(
       Explain(platform.Attach(tid_), "cannot trace the guest (`picket doctor` names the remedy)"));
-  TRY_STATUS(Explain(SendMessage(channel_.get(), "go"), "the guest's first process has gone"));
-  const Result<> arrived = platform.AwaitLoader();
-  const OwnedFd channel = std::move(channel_);
-  if (arrived.ok()) return absl::OkStatus();
-  const Result<Message> reason = ReceiveMessage(channel.get(), kMaxMessage, MSG_DONTWAIT);
+  return Explain(SendMessage(channel_.get(), "go"), "the guest's first process has gone").status();
+}
+
+absl::Status GuestProcess::AwaitLoader(platform::Platform& platform) {
+  if (platform.AwaitLoader(tid_).ok()) return absl::OkStatus();
+  const Result<Message> reason = ReceiveMessage(channel_.get(), kMaxMessage, MSG_DONTWAIT);
   if (reason.ok()) return absl::InternalError(reason->bytes);
   return absl::InternalError(
       "cannot run the loader: the arguments may be too long, or a security module forbids it");

@@ -5,7 +5,6 @@
 
 #include <fcntl.h>
 #include <grp.h>
-#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -17,15 +16,14 @@
 #include "base/strings.h"
 #include "netstack/stack.h"
 #include "sandbox/sentry/confinement.h"
+#include "sandbox/sentry/container.h"
 #include "sandbox/sentry/control.h"
 #include "sandbox/sentry/guest_process.h"
 #include "sandbox/sentry/host_mounts.h"
 #include "sandbox/sentry/view_builder.h"
 #include "sentry/kernel.h"
-#include "sentry/program.h"
 #include "sentry/sweep.h"
 #include "sentry/table/guest_filter.h"
-#include "sentry/terminals.h"
 #include "wire/launch.h"
 
 namespace picket::sandbox {
@@ -38,17 +36,16 @@ constexpr size_t kMaxSpec = size_t{64} << 20;
 // About the gap between the stops of one fork and exec.
 constexpr absl::Duration kLinger = absl::Microseconds(150);
 
-struct Terminal {
-  OwnedFd master;
-  OwnedFd peer;
-};
-
 // What the sentry has when it is confined.
 struct Walled {
   HostMounts mounts;
   sentry::HostFacts facts;
-  Terminal terminal;
+  // We keep its peer open: the monitor would take a moment with no opener for the end of the
+  // output.
+  GuestTerminal terminal;
   platform::Tid init{};
+  platform::Tid spawner{};  // A container's.
+  OwnedFd spawner_channel;
   OwnedFd guest_proc;
   size_t max_handles = 0;
 };
@@ -62,15 +59,6 @@ absl::StatusOr<wire::Spec> ReadSpec() {
     return absl::InvalidArgumentError("malformed sandbox spec");
   }
   return spec;
-}
-
-Result<Terminal> OpenTerminal(int devpts) {
-  Terminal terminal{TRY(OpenAt(devpts, "ptmx", O_RDWR | O_NOCTTY))};
-  const int locked = 0;
-  TRY(Succeeded(ioctl(terminal.master.get(), TIOCSPTLCK, &locked)));
-  terminal.peer =
-      TRY(Own(ioctl(terminal.master.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC)));
-  return terminal;
 }
 
 // What the guest must inherit too.
@@ -98,18 +86,23 @@ Result<size_t> SetOwnLimits() {
   return std::clamp<size_t>(files.rlim_cur / 4, 16, 4096);
 }
 
-absl::StatusOr<GuestProcess> StartGuest(const wire::Spec& spec, const sentry::Trapping& trapping,
-                                        const Walled& walled) {
+// Process 1, and for a container the spawner.
+absl::StatusOr<std::vector<GuestProcess>> StartGuest(const wire::Spec& spec,
+                                                     const sentry::Trapping& trapping,
+                                                     const Walled& walled) {
   const platform::FilterProgram filter =
       TRY_STATUS(platform::CompileFilter(trapping.GuestFilter()));
   GuestStart start{spec, filter};
   std::vector<OwnedFd> pipes;  // The guest alone must hold them, or they would never end.
-  for (int stream = 0; stream < 3; ++stream) {
+  for (int stream = 0; stream < 3 && !spec.container(); ++stream) {
     const bool on_terminal = std::ranges::count(spec.terminal_streams(), stream) > 0;
     start.streams[stream] = on_terminal ? walled.terminal.peer.get()
                                         : pipes.emplace_back(wire::kFirstStreamFd + stream).get();
   }
-  return GuestProcess::Start(start, walled.mounts.proc.get());
+  std::vector<GuestProcess> roots;
+  roots.push_back(TRY_STATUS(GuestProcess::Start(start, walled.mounts.proc.get())));
+  if (spec.container()) roots.push_back(TRY_STATUS(GuestProcess::StartSpawner(start, roots[0])));
+  return roots;
 }
 
 absl::StatusOr<Walled> BuildWalls(const wire::Spec& spec, const sentry::Trapping& trapping,
@@ -121,51 +114,20 @@ absl::StatusOr<Walled> BuildWalls(const wire::Spec& spec, const sentry::Trapping
     walled.terminal = TRY_STATUS(Explain(OpenTerminal(walled.mounts.terminals.get()),
                                          "cannot open a terminal for the guest"));
   }
-  GuestProcess guest = TRY_STATUS(StartGuest(spec, trapping, walled));
-  walled.init = guest.tid();
-  walled.guest_proc = guest.TakeProc();
+  std::vector<GuestProcess> roots = TRY_STATUS(StartGuest(spec, trapping, walled));
+  walled.init = roots[0].tid();
+  walled.guest_proc = roots[0].TakeProc();
   walled.max_handles = TRY_STATUS(Explain(SetOwnLimits(), "cannot set up the sentry"));
   const platform::FilterProgram own_filter = TRY_STATUS(platform::CompileFilter(SentryFilter()));
   TRY_STATUS(EnterEmptyRoot(walled.mounts.proc.get()));
-  TRY_STATUS(guest.RunToLoader(platform));
+  for (GuestProcess& root : roots) TRY_STATUS(root.Proceed(platform));
+  for (GuestProcess& root : roots) TRY_STATUS(root.AwaitLoader(platform));
+  if (spec.container()) {
+    walled.spawner = roots[1].tid();
+    walled.spawner_channel = roots[1].TakeChannel();
+  }
   TRY_STATUS(ConfineSentry(own_filter));
   return walled;
-}
-
-std::string SearchPath(const wire::Spec& spec) {
-  for (const std::string& variable : spec.process().environment()) {
-    if (variable.starts_with("PATH=")) return variable.substr(5);
-  }
-  return "/usr/local/bin:/usr/bin:/bin";
-}
-
-absl::Status AddInit(const wire::Spec& spec, Walled& walled, sentry::Kernel& kernel) {
-  const sentry::Identity identity(spec.process().uid(), spec.process().gid(),
-                                  {spec.process().groups().begin(), spec.process().groups().end()});
-  sentry::Task& init =
-      kernel.AddInit(walled.init, identity, {kernel.view().root(), spec.process().umask()});
-  // As a process that inherits its working directory, it need not be able to reach it.
-  const fs::Credentials almighty{.capabilities = ~uint64_t{0}};
-  init.context().directory = TRY_STATUS(
-      Explain(fs::Walk({kernel.view(), almighty})
-                  .Resolve(kernel.view().root(), spec.process().working_directory() + "/", true),
-              "cannot enter " + spec.process().working_directory()));
-
-  std::optional<int> terminal_fd;
-  // We keep it open: the monitor would take a moment with no opener for the end of the output.
-  if (const OwnedFd& peer = walled.terminal.peer; peer.valid()) {
-    constexpr std::string_view kWhat = "cannot give the guest its terminal";
-    terminal_fd = spec.terminal_streams(0);
-    const fs::NodePtr node = TRY_STATUS(
-        Explain(ClaimTerminal(kernel, walled.terminal.master.get(), identity.ForFiles()), kWhat));
-    TRY_STATUS(Explain(kernel.open_files().Note(peer.get(), node), kWhat));
-  }
-  absl::Status found =
-      PrepareInit(init, spec.process().arguments(0), SearchPath(spec), terminal_fd);
-  if (!found.ok()) {
-    ReportFailure(absl::IsNotFound(found) ? Failed::NOT_FOUND : Failed::NOT_EXECUTABLE, found);
-  }
-  return found;
 }
 
 Result<std::unique_ptr<netstack::Stack>> MakeNetwork(const wire::Spec& spec, size_t max_handles) {
@@ -177,10 +139,7 @@ Result<std::unique_ptr<netstack::Stack>> MakeNetwork(const wire::Spec& spec, siz
        .container = netstack::ContainerConfigOf(spec)});
 }
 
-Errno Serve(EventLoop& loop, platform::Platform& platform, sentry::Kernel& kernel, OwnedFd master) {
-  TRY(AwaitStart(master.get()));
-  master = {};
-  TRY(loop.Watch(wire::kControlFd, [&kernel] { ServeCommand(kernel); }));
+Errno Serve(EventLoop& loop, sentry::Kernel& kernel) {
   fs::Watches& watches = kernel.view().watches();
   TRY(loop.Watch(TRY(watches.ReadinessFd()), [&] {
     const sentry::Kernel::Lock lock(kernel);
@@ -191,8 +150,44 @@ Errno Serve(EventLoop& loop, platform::Platform& platform, sentry::Kernel& kerne
     const sentry::Kernel::Lock lock(kernel);
     kernel.network().poller().Service();
   }));
-  TRY(platform.Start(kernel));
   return loop.Run(kLinger);
+}
+
+Errno ServeRun(EventLoop& loop, sentry::Kernel& kernel, Walled& walled) {
+  TRY(AwaitStart(walled.terminal.master.get()));
+  walled.terminal.master = {};
+  TRY(loop.Watch(wire::kControlFd, [&kernel] { ServeCommand(kernel); }));
+  TRY(kernel.platform().Start(kernel));
+  TRY(kernel.platform().Release(walled.init));
+  return Serve(loop, kernel);
+}
+
+Errno ServeContainer(EventLoop& loop, sentry::Kernel& kernel, Container& container,
+                     int spawner_channel) {
+  TRY(loop.Watch(wire::kControlFd, [&container] { container.ServeCommand(); }));
+  TRY(loop.Watch(spawner_channel, [&container] { container.ServeSpawner(); }));
+  TRY(kernel.platform().Start(container));
+  return Serve(loop, kernel);
+}
+
+[[noreturn]] void Fail(const absl::Status& status) { ReportFailure(Failed::SETUP, status); }
+
+// Never returns, because nothing that the platform's threads use may be destroyed.
+[[noreturn]] void Finish(const wire::Spec& spec, EventLoop& loop, ViewBuilder& builder,
+                         sentry::Kernel& kernel, Walled& walled) {
+  constexpr std::string_view kWhat = "the sentry cannot go on";
+  const Result<OwnedFd> devpts = Duplicate(walled.mounts.terminals.get());
+  if (!devpts.ok()) Fail(ErrnoStatus(devpts.error(), kWhat));
+  if (const absl::Status mounted = builder.AddMounts(kernel); !mounted.ok()) Fail(mounted);
+  if (spec.container()) {
+    const int channel = walled.spawner_channel.get();
+    Container container(kernel, walled.init, walled.spawner, channel, devpts->get());
+    Fail(ErrnoStatus(ServeContainer(loop, kernel, container, channel), kWhat));
+  }
+  const int terminal_fd = spec.terminal_streams_size() > 0 ? spec.terminal_streams(0) : 0;
+  const absl::Status ready =
+      SetUpInit(kernel, walled.init, spec.process(), walled.terminal, terminal_fd);
+  Fail(ready.ok() ? ErrnoStatus(ServeRun(loop, kernel, walled), kWhat) : ready);
 }
 
 // Returns only if it fails before there is a kernel.
@@ -213,6 +208,7 @@ absl::Status Run() {
   const auto network =
       TRY_STATUS(Explain(MakeNetwork(spec, walled.max_handles), "cannot set up the network"));
   sentry::Kernel kernel({.hostname = spec.hostname(),
+                         .domainname = spec.container() ? spec.domainname() : "(none)",
                          .facts = std::move(walled.facts),
                          .guest_proc = std::move(walled.guest_proc),
                          .stand_ins = std::move(walled.mounts.stand_ins),
@@ -221,13 +217,7 @@ absl::Status Run() {
                          .on_exit = [&kernel](int wait_status) { ReportExit(kernel, wait_status); },
                          .on_stop = ReportStopped},
                         *TRY_STATUS(builder.MakeRoot()), platform);
-  absl::Status status = builder.AddMounts(kernel);
-  if (status.ok()) status = AddInit(spec, walled, kernel);
-  if (status.ok()) {
-    status = ErrnoStatus(Serve(*loop, platform, kernel, std::move(walled.terminal.master)),
-                         "the sentry cannot go on");
-  }
-  ReportFailure(Failed::SETUP, status);  // Here, because none of the above may be destroyed.
+  Finish(spec, *loop, builder, kernel, walled);
 }
 
 }  // namespace

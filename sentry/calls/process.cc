@@ -132,7 +132,7 @@ Result<> SysUname(Task& task, GuestPtr<utsname> out) {
   SetText(names.release, config.facts.release());
   SetText(names.version, kKernelVersion);
   SetText(names.machine, platform::kMachineName);
-  SetText(names.domainname, "(none)");
+  SetText(names.domainname, config.domainname);
   return task.memory().Write(out, names);
 }
 
