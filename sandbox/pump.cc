@@ -57,6 +57,14 @@ Result<std::unique_ptr<Pump>> Pump::Start(Options options) {
 
 bool Pump::done() const { return PollOne(done_.get(), POLLIN, 0) != 0; }
 
+void Pump::Drain() {
+  draining_ = true;
+  for (int wait = 0; thread_ && PollOne(done_.get(), POLLIN, wait) == 0;
+       wait = kRecheckMilliseconds) {
+    pthread_kill(*thread_, kWakeSignal);
+  }
+}
+
 const Pump::Summary& Pump::Stop() {
   if (!thread_) return summary_;
   stopping_ = true;
@@ -101,7 +109,9 @@ std::optional<int> Pump::AwaitInput() {
   while (!stopping_) {
     // Watching `to` lets the writer learn at its next write, not the one after, that nobody reads.
     std::array<pollfd, 2> watched = {{{options_.from.get(), POLLIN}, {options_.to.get(), 0}}};
-    if (poll(watched.data(), watched.size(), -1) <= 0) continue;
+    const int ready = poll(watched.data(), watched.size(), draining_ ? 0 : -1);
+    if (ready == 0) break;
+    if (ready < 0) continue;
     if (watched[1].revents != 0) {
       summary_.write_error = Errno{EPIPE};
       break;

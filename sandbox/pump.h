@@ -53,6 +53,8 @@ class Pump {
   // Whether it holds bytes that it has not written yet.
   bool busy() const { return busy_; }
 
+  // Ends the copying once nothing is left to read, even if more might come.
+  void Drain();
   // Ends the copying wherever it is. May be called again.
   const Summary& Stop();
 
@@ -71,6 +73,7 @@ class Pump {
 
   OwnedFd done_;
   std::atomic<bool> stopping_ = false;
+  std::atomic<bool> draining_ = false;
   std::atomic<bool> busy_ = false;
   std::optional<pthread_t> thread_;
 };
