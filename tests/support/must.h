@@ -10,7 +10,7 @@
 namespace picket::test {
 
 template <typename T>
-T Must(Result<T> result, const std::string& what) {
+T Must(Result<T> result, const std::string& what = "a test's own step") {
   if (!result.ok()) {
     throw std::system_error(static_cast<int>(result.error()), std::generic_category(), what);
   }
