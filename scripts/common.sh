@@ -4,6 +4,7 @@
 checkout=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
 cache_home=${XDG_CACHE_HOME:-${HOME:-/nonexistent}/.cache}
 
+programs=(bin/{picket,picket-sentry,picket-gate,picket-oci,containerd-shim-picket-v1})
 product_packages=(g++ make cmake ninja-build pkg-config libseccomp-dev libabsl-dev libprotobuf-dev
   protobuf-compiler libspdlog-dev libcli11-dev nlohmann-json3-dev libgit2-dev zlib1g-dev
   libyaml-cpp-dev libtomlplusplus-dev libc-ares-dev)
@@ -149,14 +150,17 @@ compile() {
 compile_product() {
   rm -f "$1/product.stamp"
   touch "$1/product.started"
-  compile "$1" bin/picket bin/picket-sentry bin/picket-gate "${@:2}"
+  compile "$1" "${programs[@]}" "${@:2}"
   mv "$1/product.started" "$1/product.stamp"
 }
 
 # is_current FOLDER: quicker than asking Ninja, and needs no write access. A folder's own time
 # gives away a file removed from it.
 is_current() {
-  [[ -x $1/bin/picket && -x $1/bin/picket-sentry && -x $1/bin/picket-gate ]] || return
+  local program
+  for program in "${programs[@]}"; do
+    [[ -x $1/$program ]] || return
+  done
   [[ -e $1/product.stamp ]] || return
   local lists sources=("$checkout/CMakeLists.txt" "$checkout/cmake")
   for lists in "$checkout"/*/CMakeLists.txt; do

@@ -17,12 +17,13 @@ using testing::Not;
 constexpr std::string_view kProject = R"(
 cmake_minimum_required(VERSION 3.25)
 project(picket NONE)
-foreach(name picket picket-sentry picket-gate)
+foreach(name picket picket-sentry picket-gate picket-oci containerd-shim-picket-v1)
   add_custom_command(OUTPUT bin/${name} DEPENDS cli/main
                      COMMAND sh -n ${PROJECT_SOURCE_DIR}/cli/main
                      COMMAND install -D ${PROJECT_SOURCE_DIR}/cli/main bin/${name})
+  list(APPEND programs bin/${name})
 endforeach()
-add_custom_target(programs ALL DEPENDS bin/picket bin/picket-sentry bin/picket-gate)
+add_custom_target(programs ALL DEPENDS ${programs})
 )";
 
 class ScriptTest : public testing::Test {
@@ -75,6 +76,8 @@ TEST_F(ScriptTest, BuildsThenRunsWithTheCallersArgumentsInputAndFolder) {
   EXPECT_EQ(outcome.output, Cat("[two words][]", bed().workspace().path(), "\ninput"));
   EXPECT_EQ(outcome.exit_code, 3);
   EXPECT_THAT(outcome.errors, HasSubstr("building"));
+  EXPECT_TRUE(checkout().Exists("build/bin/picket-oci"));
+  EXPECT_TRUE(checkout().Exists("build/bin/containerd-shim-picket-v1"));
 }
 
 TEST_F(ScriptTest, BuildsAgainOnlyAfterAChange) {
