@@ -94,6 +94,7 @@ void AllowMessages(AllowList& allow) {
                                 FilterAction::kAllow,
                                 {IntIs(0, AF_UNIX), IntIs(1, SOCK_SEQPACKET | SOCK_CLOEXEC)}});
   allow.OneOf(SYS_ioctl, 1, {FIONBIO, FIONREAD, SIOCOUTQ, TIOCGPTN});
+  allow.OneOf(SYS_ioctl, 1, {TIOCSPTLCK, TIOCGPTPEER});  // process_setup.cc opens terminals.
 }
 
 // netstack/stand_in.cc. Only Unix sockets, in a network namespace that holds nothing but the
