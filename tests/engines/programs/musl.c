@@ -21,7 +21,7 @@ static void Report(const char* name, int works) {
 }
 
 static void* Wait(void* unused) {
-  pause();
+  for (;;) pause();
   return unused;
 }
 
