@@ -17,7 +17,7 @@ struct NewSocket {
 
 // `flags` may have SOCK_NONBLOCK.
 Result<NewSocket> MakeTcpSocket(Stack& stack, int family, int flags, uid_t owner);
-Result<NewSocket> MakeUdpSocket(Stack& stack, int family, int flags, uid_t owner);
+Result<NewSocket> MakeUdpSocket(Stack& stack, Socket::Kind kind, int flags, uid_t owner);
 Result<NewSocket> MakeNetlinkSocket(Stack& stack, Socket::Kind kind, int flags, uid_t owner);
 // A Unix socket is its own stand-in, and needs no record until it is first asked about.
 std::shared_ptr<Socket> AdoptUnixSocket(Stack& stack, int type, Inode inode, uid_t owner);

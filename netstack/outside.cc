@@ -57,6 +57,7 @@ info::Network NetworkIn(const Description& given) {
 void FillBind(const Binding& owner, const Outside::Wish& wish, wire::PortRequest::Bind& bind) {
   const Socket& socket = owner.socket();
   bind.set_udp(socket.type() == SOCK_DGRAM);
+  bind.set_echo(socket.is_echo());
   bind.mutable_local()->set_address(RawBytes(wish.local.address));
   bind.mutable_local()->set_port(wish.local.port);
   if (wish.local.address.IsLinkLocal()) {

@@ -71,7 +71,10 @@ void Binding::Release() {
   if (found->second.empty()) table_.owners_.erase(found);
 }
 
-bool Binding::v6_only() const { return socket_.Option(SOL_IPV6, IPV6_V6ONLY) != 0; }
+bool Binding::v6_only() const {
+  return socket_.Option(SOL_IPV6, IPV6_V6ONLY) != 0 ||
+         (socket_.is_echo() && socket_.family() == AF_INET6);
+}
 
 int Binding::Match(const Address& address) const {
   if (!local.address.IsUnspecified()) return local.address == address ? 3 : 0;
@@ -206,6 +209,7 @@ Result<Endpoint> Binding::ParseDestination(std::string_view address) const {
   Endpoint destination = TRY(ParseEndpoint(family, address));
   if (FamilyOf(address) != family) return Errno{EAFNOSUPPORT};
   if (v6_only() && destination.address.family == AF_INET) return Errno{ENETUNREACH};
+  if (socket_.is_echo()) destination.port = 0;
   if (destination.address.IsUnspecified())
     destination.address = Loopback(destination.address.family);
   return destination;

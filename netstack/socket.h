@@ -40,6 +40,12 @@ struct Origin {
 // Tells a socket file from every other file.
 using FileId = std::pair<uint64_t, uint64_t>;
 
+// Where a file lies: in which mount, and by which names from its root, each after a slash.
+struct FilePlace {
+  int mount = 0;
+  std::string path;
+};
+
 // The task that makes a call, and its view of the files.
 class Caller {
  public:
@@ -50,6 +56,7 @@ class Caller {
   virtual Origin GetOrigin() const = 0;
   virtual Result<FileId> MakeSocketFile(const std::string& path) const = 0;
   virtual Result<FileId> FindSocketFile(const std::string& path) const = 0;
+  virtual Result<FilePlace> PlaceOfSocketFile(const std::string& path) const = 0;
   // `path` from the root, with the links resolved that can be.
   virtual std::string Absolute(const std::string& path) const = 0;
 };
@@ -98,6 +105,7 @@ class Socket : public std::enable_shared_from_this<Socket> {
   const Kind& kind() const { return kind_; }
   int family() const { return kind_.family; }
   int type() const { return kind_.type; }
+  bool is_echo() const { return info::IsEcho(kind_.family, kind_.protocol); }
   Inode inode() const { return inode_; }
   uid_t owner() const { return owner_; }
 

@@ -41,10 +41,15 @@ Result<NewSocket> MakeSocket(Stack& stack, Socket::Kind kind, int flags, uid_t o
   if (kind.type == SOCK_RAW) return Errno{EPERM};
   if (kind.type != SOCK_STREAM && kind.type != SOCK_DGRAM) return Errno{ESOCKTNOSUPPORT};
   const bool stream = kind.type == SOCK_STREAM;
+  if (!stream && info::IsEcho(kind.family, kind.protocol) && stack.outside() != nullptr) {
+    if (stack.policed()) return Errno{EACCES};
+    return MakeUdpSocket(stack, kind, flags, owner);
+  }
   if (kind.protocol != 0 && kind.protocol != (stream ? IPPROTO_TCP : IPPROTO_UDP)) {
     return Errno{EPROTONOSUPPORT};
   }
-  return (stream ? MakeTcpSocket : MakeUdpSocket)(stack, kind.family, flags, owner);
+  if (stream) return MakeTcpSocket(stack, kind.family, flags, owner);
+  return MakeUdpSocket(stack, {kind.family, SOCK_DGRAM, IPPROTO_UDP}, flags, owner);
 }
 
 Result<OwnedFd> MakeUnixSocket(Socket::Kind kind, int flags) {
@@ -232,7 +237,10 @@ std::string Stack::HostSocketAt(const Caller& caller, const std::string& path) c
 
 std::string Stack::VolumeSocketAt(const Caller& caller, const std::string& path) const {
   if (!container_ || container_->socket_paths.empty()) return {};
-  std::string absolute = caller.Absolute(path);
+  const Result<FilePlace> place = caller.PlaceOfSocketFile(path);
+  const auto volume = place.ok() ? volumes_.find(place->mount) : volumes_.end();
+  if (volume == volumes_.end()) return {};
+  std::string absolute = volume->second + place->path;
   for (const std::string& allowed : container_->socket_paths) {
     if (absolute == allowed || absolute.starts_with(allowed + "/")) return absolute;
   }

@@ -70,6 +70,8 @@ class Stack {
   void CountUnreadWith(std::function<UnreadBytes()> count) { count_unread_ = std::move(count); }
   // What the guest calls the Unix socket that the kernel calls `name`.
   std::string GuestName(const std::string& name) const;
+  // Says which mount of the view is the container's bind at `destination`, a normalised path.
+  void AddVolume(int mount, std::string destination) { volumes_[mount] = std::move(destination); }
 
   // Valid until the poller is next serviced.
   const info::Network& network();
@@ -80,6 +82,7 @@ class Stack {
   Resolver& resolver() { return resolver_; }
   PortTable& tcp_ports() { return tcp_ports_; }
   PortTable& udp_ports() { return udp_ports_; }
+  PortTable& echo_ports() { return echo_ports_; }
   absl::flat_hash_map<std::string, Socket*>& unix_names() { return unix_names_; }
   // Null unless this is a container.
   Outside* outside() const { return outside_.get(); }
@@ -93,7 +96,8 @@ class Stack {
   Result<Address> SourceFor(const Address& destination);
   // The host's path for `path`, or nothing if it does not lead there.
   std::string HostSocketAt(const Caller& caller, const std::string& path) const;
-  // The same for a socket file in a container's volume.
+  // The same for a socket file in a container's volume. It goes by the mount that the file lies in,
+  // so that no renaming can make one file's permissions pass for another's.
   std::string VolumeSocketAt(const Caller& caller, const std::string& path) const;
 
   // Call before a socket is made. It may destroy closed ones, so never from a channel's callback.
@@ -111,12 +115,14 @@ class Stack {
   info::Network network_;
   std::vector<std::string> host_sockets_;
   std::optional<ContainerConfig> container_;
+  absl::flat_hash_map<int, std::string> volumes_;
   Poller poller_;
   GateClient gate_;
   std::unique_ptr<Outside> outside_;
   Resolver resolver_;
   PortTable tcp_ports_;
   PortTable udp_ports_;
+  PortTable echo_ports_;
   absl::flat_hash_map<std::string, Socket*> unix_names_;
   // The last few closed Unix datagram sockets: what they sent may still be unread.
   std::deque<std::pair<Inode, std::string>> departed_;

@@ -9,6 +9,7 @@
 //
 // What leaves the sandbox goes by a flow for each destination. A container's goes by its port's
 // outlet instead, unless a policy rules and the socket was not bound or the destination is a name.
+// A container's ICMP echo socket is one of these too, and uses its outlet for everything.
 
 #include <netinet/in.h>
 #include <netinet/udp.h>
@@ -85,9 +86,9 @@ struct Flow {
 
 class UdpSocket final : public Socket {
  public:
-  UdpSocket(Stack& stack, int family, Inode inode, uid_t owner)
-      : Socket(stack, {family, SOCK_DGRAM, IPPROTO_UDP}, inode, owner),
-        binding_(*this, stack.udp_ports()) {
+  UdpSocket(Stack& stack, Kind kind, Inode inode, uid_t owner)
+      : Socket(stack, kind, inode, owner),
+        binding_(*this, is_echo() ? stack.echo_ports() : stack.udp_ports()) {
     binding_.on_outlet_readable = [this] { ReadOutlet(); };
   }
 
@@ -298,7 +299,7 @@ Result<size_t> UdpSocket::Send(const Loan& loan, const Datagram& datagram) {
   const Endpoint destination = datagram.address.empty()
                                    ? *binding_.remote
                                    : TRY(binding_.ParseDestination(datagram.address));
-  if (destination.port == 0) return Errno{EINVAL};
+  if (destination.port == 0 && !is_echo()) return Errno{EINVAL};
   TRY(CheckSize(destination, datagram.bytes.size()));
   if (write_shut_) return Errno{EPIPE};
   if (!binding_.EnsurePort().ok()) return Errno{EAGAIN};
@@ -316,6 +317,7 @@ Result<size_t> UdpSocket::Send(const Loan& loan, const Datagram& datagram) {
 }
 
 Result<> UdpSocket::Route(const Envelope& envelope, std::string_view payload) {
+  if (is_echo()) return SendByOutlet(envelope, payload);
   if (!stack().IsNameServer(envelope.to)) {
     if (!stack().IsLocal(envelope.to.address)) return SendOutside(envelope, payload);
     const Result<> delivered = DeliverInside(stack(), envelope, payload);
@@ -351,12 +353,13 @@ void UdpSocket::ReadOutlet() {
     if (!message.ok() || message->size < sizeof(wire::DatagramHead)) return binding_.LetGo();
     const auto head = FromBytes<wire::DatagramHead>(message->bytes);
     const Envelope envelope{{AddressOf(BytesOf(head.peer)), head.peer_port},
-                            {AddressOf(BytesOf(head.local)), binding_.local.port}};
+                            {AddressOf(BytesOf(head.local)), binding_.local.port},
+                            head.hops};
     const std::string_view payload = std::string_view{message->bytes}.substr(sizeof head);
     if (head.error != 0) {
       OnReturned(envelope.from, head.error);
-    } else if (!DeliverInside(stack(), envelope, payload).ok()) {
-      // It is connected from another address than the kernel chose, or to another peer.
+    } else if (is_echo() || !DeliverInside(stack(), envelope, payload).ok()) {
+      // It may be connected from another address than the kernel chose.
       Deliver(envelope, payload).IgnoreError();
     }
   }
@@ -481,6 +484,7 @@ Result<> UdpSocket::SetOption(const Loan& loan, int level, int name, std::string
       (level == SOL_IPV6 && name == IPV6_JOIN_GROUP)) {
     return Errno{ENODEV};  // No interface carries multicast.
   }
+  if (is_echo() && level == SOL_IP && name == IP_RETOPTS) return Ok{};  // There are never any.
   TRY(Socket::SetOption(loan, level, name, value));
   if (level == SOL_SOCKET && (name == SO_TIMESTAMP || name == SO_TIMESTAMPNS)) {
     timed_ = FromBytes<int>(value) != 0;  // Clearing either clears both.
@@ -490,9 +494,9 @@ Result<> UdpSocket::SetOption(const Loan& loan, int level, int name, std::string
 
 }  // namespace
 
-Result<NewSocket> MakeUdpSocket(Stack& stack, int family, int flags, uid_t owner) {
+Result<NewSocket> MakeUdpSocket(Stack& stack, Socket::Kind kind, int flags, uid_t owner) {
   OwnedFd fd = TRY(stand_in::Make(SOCK_DGRAM | flags));
-  auto socket = std::make_shared<UdpSocket>(stack, family, TRY(stand_in::InodeOf(fd.get())), owner);
+  auto socket = std::make_shared<UdpSocket>(stack, kind, TRY(stand_in::InodeOf(fd.get())), owner);
   TRY(socket->NameStandIn(fd.get()));
   return NewSocket{std::move(socket), std::move(fd)};
 }

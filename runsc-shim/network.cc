@@ -48,14 +48,18 @@ Result<std::string> ReadInRoot(const std::string& rootfs, const char* path) {
   return ReadRegular(Own(syscall(SYS_openat2, root.get(), path, &how, sizeof how)));
 }
 
+bool IsVolume(const wire::ContainerMount& mount) {
+  return mount.kind() == wire::ContainerMount::BIND && mount.destination() != "/";
+}
+
 // The file that the engine has bound at `path`, if any. It becomes read-only: an engine keeps it
 // when it restarts the container, and the guest would then have chosen where the gate asks.
 absl::StatusOr<std::optional<std::string>> TakeEngineFile(wire::Spec& spec, const char* path) {
   std::optional<std::string> text;
-  for (wire::Mount& mount : *spec.mutable_mounts()) {
-    if (mount.guest_path() != path || !mount.has_host()) continue;
+  for (wire::ContainerMount& mount : *spec.mutable_view()->mutable_mounts()) {
+    if (!IsVolume(mount) || sandbox::Normalize(mount.destination()) != path) continue;
     mount.set_read_only(true);
-    const std::string& source = mount.host().path();
+    const std::string& source = mount.source();
     text = TRY_STATUS(
         Explain(ReadRegular(OpenAt(AT_FDCWD, source, O_PATH)), Cat("cannot read ", source)));
   }
@@ -121,19 +125,21 @@ absl::Status CheckFitsContainer(const wire::NetworkPolicy& rules) {
 }
 
 // Each is a copy of its mount, so that ".." leads nowhere from it.
-Result<> OpenVolume(const wire::Mount& mount, sandbox::Volumes& volumes) {
-  const std::string& source = mount.host().path();
+Result<> OpenVolume(const wire::ContainerMount& mount, sandbox::Volumes& volumes) {
+  const std::string& source = mount.source();
   const mode_t type = TRY(TypeOf(AT_FDCWD, source));
   if (type != S_IFDIR && type != S_IFSOCK) return Ok{};
-  volumes.roots[mount.guest_path()] = TRY(
-      Own(open_tree(AT_FDCWD, source.c_str(), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE)));
+  const unsigned flags =
+      OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | (mount.recursive() ? AT_RECURSIVE : 0);
+  volumes.roots[sandbox::Normalize(mount.destination())] =
+      TRY(Own(open_tree(AT_FDCWD, source.c_str(), flags)));
   return Ok{};
 }
 
 absl::Status OpenVolumes(const wire::Spec& spec, sandbox::Volumes& volumes) {
-  for (const wire::Mount& mount : spec.mounts()) {
-    if (!mount.has_host() || mount.guest_path() == "/") continue;
-    TRY_STATUS(Explain(OpenVolume(mount, volumes), Cat("cannot open ", mount.host().path())));
+  for (const wire::ContainerMount& mount : spec.view().mounts()) {
+    if (!IsVolume(mount)) continue;
+    TRY_STATUS(Explain(OpenVolume(mount, volumes), Cat("cannot open ", mount.source())));
   }
   return absl::OkStatus();
 }

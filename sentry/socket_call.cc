@@ -79,12 +79,20 @@ Result<netstack::FileId> SocketCaller::MakeSocketFile(const std::string& path) c
   return TRY(TRY(walk.Last(parent))->Stat()).key();
 }
 
-Result<netstack::FileId> SocketCaller::FindSocketFile(const std::string& path) const {
-  const fs::NodePtr node =
-      TRY(fs::Walk(task_.caller()).Resolve(task_.context().directory, path, true));
+Result<fs::NodePtr> SocketCaller::ReachSocketFile(const std::string& path) const {
+  fs::NodePtr node = TRY(fs::Walk(task_.caller()).Resolve(task_.context().directory, path, true));
   TRY(fs::CheckAccess(task_.caller(), *node, W_OK));
   if (node->type() != S_IFSOCK) return Errno{ECONNREFUSED};
-  return TRY(node->Stat()).key();
+  return node;
+}
+
+Result<netstack::FileId> SocketCaller::FindSocketFile(const std::string& path) const {
+  return TRY(TRY(ReachSocketFile(path))->Stat()).key();
+}
+
+Result<netstack::FilePlace> SocketCaller::PlaceOfSocketFile(const std::string& path) const {
+  const fs::NodePtr node = TRY(ReachSocketFile(path));
+  return netstack::FilePlace{node->mount().id, node->PathFrom(node->mount().root.get())};
 }
 
 std::string SocketCaller::Absolute(const std::string& path) const {

@@ -22,10 +22,12 @@ class SocketCaller final : public netstack::Caller {
   netstack::Origin GetOrigin() const override;
   Result<netstack::FileId> MakeSocketFile(const std::string& path) const override;
   Result<netstack::FileId> FindSocketFile(const std::string& path) const override;
+  Result<netstack::FilePlace> PlaceOfSocketFile(const std::string& path) const override;
   std::string Absolute(const std::string& path) const override;
 
  private:
   pid_t pid() const;
+  Result<fs::NodePtr> ReachSocketFile(const std::string& path) const;
 
   Task& task_;
   mode_t mode_;

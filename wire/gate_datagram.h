@@ -15,6 +15,7 @@ struct DatagramHead {
   uint16_t peer_port = 0;
   // From the gate: this is no datagram, but the errno that one to `peer` has met.
   uint16_t error = 0;
+  uint16_t hops = 0;  // From the gate: what was left of them.
 };
 
 }  // namespace picket::wire

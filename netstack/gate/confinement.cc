@@ -15,6 +15,7 @@
 #include <csignal>
 
 #include "base/status.h"
+#include "netstack/gate/sockets.h"
 #include "platform/confinement.h"
 
 namespace picket::gate {
@@ -57,6 +58,8 @@ void AllowPorts(platform::AllowList& allow) {
                                                             {SOL_IP, IP_FREEBIND},
                                                             {SOL_IP, IP_PKTINFO},
                                                             {SOL_IP, IP_RECVERR},
+                                                            {SOL_IP, IP_RECVTTL},
+                                                            {SOL_IPV6, IPV6_RECVHOPLIMIT},
                                                             {SOL_IPV6, IPV6_V6ONLY},
                                                             {SOL_IPV6, IPV6_RECVPKTINFO},
                                                             {SOL_IPV6, IPV6_RECVERR}}) {
@@ -65,9 +68,21 @@ void AllowPorts(platform::AllowList& allow) {
   }
 }
 
-platform::Filter GateFilter(bool container) {
+// For `ping`. These can send nothing but echo requests.
+void AllowEchoes(platform::AllowList& allow) {
+  for (const int family : {AF_INET, AF_INET6}) {
+    allow.filter.rules.push_back(
+        {SYS_socket,
+         FilterAction::kAllow,
+         {IntIs(0, family), IntIs(1, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC),
+          IntIs(2, EchoProtocol(family))}});
+  }
+}
+
+platform::Filter GateFilter(const wire::GateSpec& spec) {
   platform::AllowList allow;
-  if (container) AllowPorts(allow);
+  if (spec.container()) AllowPorts(allow);
+  if (spec.open()) AllowEchoes(allow);
   platform::AllowRuntime(allow);
   AllowSockets(allow);
   allow.Any({SYS_epoll_ctl, SYS_epoll_wait, SYS_poll, SYS_close, SYS_write});
@@ -106,8 +121,7 @@ Result<> LeavePowers(const wire::GateSpec& spec) {
 }  // namespace
 
 absl::Status ConfineGate(const wire::GateSpec& spec) {
-  const platform::FilterProgram filter =
-      TRY_STATUS(platform::CompileFilter(GateFilter(spec.container())));
+  const platform::FilterProgram filter = TRY_STATUS(platform::CompileFilter(GateFilter(spec)));
   TRY_STATUS(Explain(LeaveFiles(), "the gate cannot leave the host's file system"));
   TRY_STATUS(Explain(LeavePowers(spec), "the gate cannot give up its powers"));
   return Explain(platform::InstallFilter(filter, false), "cannot install the gate's filter")

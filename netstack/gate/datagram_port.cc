@@ -19,6 +19,7 @@ struct Arrival {
   Endpoint peer;
   policy::IpAddress local;
   size_t size = 0;
+  int hops = 0;
   int error = 0;  // From the error queue.
 };
 
@@ -30,6 +31,7 @@ void ReadControl(const cmsghdr& control, Arrival& arrival) {
   };
   if (is(SOL_IP, IP_PKTINFO)) arrival.local = AddressIn(Decode<in_pktinfo>(data).ipi_addr);
   if (is(SOL_IPV6, IPV6_PKTINFO)) arrival.local = AddressIn(Decode<in6_pktinfo>(data).ipi6_addr);
+  if (is(SOL_IP, IP_TTL) || is(SOL_IPV6, IPV6_HOPLIMIT)) arrival.hops = Decode<int>(data);
   if (is(SOL_IP, IP_RECVERR) || is(SOL_IPV6, IPV6_RECVERR)) {
     arrival.error = static_cast<int>(Decode<sock_extended_err>(data).ee_errno);
   }
@@ -64,8 +66,10 @@ std::string SourceControl(int family, const policy::IpAddress& source) {
 
 Result<> PrepareDatagramSocket(int socket, int family) {
   TRY(SetFlag(socket, SOL_IP, IP_RECVERR, true));
+  TRY(SetFlag(socket, SOL_IP, IP_RECVTTL, true));
   if (family == AF_INET) return SetFlag(socket, SOL_IP, IP_PKTINFO, true);
   TRY(SetFlag(socket, SOL_IPV6, IPV6_RECVERR, true));
+  TRY(SetFlag(socket, SOL_IPV6, IPV6_RECVHOPLIMIT, true));
   return SetFlag(socket, SOL_IPV6, IPV6_RECVPKTINFO, true);
 }
 
@@ -114,7 +118,7 @@ void DatagramPort::TakeIn() {
     }
     if (!Admit(arrival->peer, Direction::kIn, arrival->size).ok()) continue;
     const DatagramHead head{arrival->peer.address.v6_bytes(), arrival->local.v6_bytes(),
-                            arrival->peer.port};
+                            arrival->peer.port, 0, static_cast<uint16_t>(arrival->hops)};
     Encode(head).copy(buffer.data(), sizeof head);
     Send(guest_.get(), {buffer.data(), sizeof head + arrival->size}).IgnoreError();
   }

@@ -66,7 +66,7 @@ class DatagramPort {
   std::map<Endpoint, Peer> peers_;
 };
 
-// Asks for each datagram's own address, and for the errors that come back.
+// Asks for each datagram's own address and hops, and for the errors that come back.
 Result<> PrepareDatagramSocket(int socket, int family);
 
 }  // namespace picket::gate

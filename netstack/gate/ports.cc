@@ -16,7 +16,8 @@ constexpr int kGuestBuffer = 1024 * 1024;
 
 Result<OwnedFd> MakeSocket(const PortRequest::Bind& wanted, int family) {
   const int type = wanted.udp() ? SOCK_DGRAM : SOCK_STREAM;
-  OwnedFd made = TRY(Own(socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)));
+  const int protocol = wanted.echo() ? EchoProtocol(family) : 0;
+  OwnedFd made = TRY(Own(socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, protocol)));
   const int fd = made.get();
   // The gate's side of a connection outlasts the guest's, and must not hold up a restart.
   TRY(SetFlag(fd, SOL_SOCKET, SO_REUSEADDR, wanted.reuse_address() || !wanted.udp()));
@@ -116,6 +117,7 @@ Result<> Ports::StartBind(Binding& binding) {
   }
   last_id_ = wanted.port();
   if (wanted.udp()) RequireDataSocket(binding.guest.get(), true);
+  if (wanted.echo() && (!wanted.udp() || !commons_.router.open())) return Errno{EACCES};
   if (ports_.size() >= limit_) return Errno{ENOBUFS};
 
   const Endpoint local = ReadEndpoint(wanted.local());

@@ -51,6 +51,10 @@ SocketAddress AddressFor(int family, const Endpoint& endpoint);
 Endpoint EndpointIn(const SocketAddress& address);
 Result<Endpoint> LocalEndpoint(int socket);
 
+inline int EchoProtocol(int family) {
+  return family == AF_INET ? int{IPPROTO_ICMP} : IPPROTO_ICMPV6;
+}
+
 // `type` is SOCK_STREAM or SOCK_DGRAM. A stream's connect may still be in progress. It is made on
 // `bound`, if that is given.
 Result<OwnedFd> StartConnect(const Endpoint& endpoint, int type, OwnedFd bound = {});

@@ -1,6 +1,7 @@
 // What `ss` and /proc/net may learn of the sandbox's sockets: a copy, taken at one moment.
 #pragma once
 
+#include <netinet/in.h>
 #include <sys/types.h>
 
 #include <cstdint>
@@ -28,6 +29,12 @@ struct Endpoint {
   uint16_t port = 0;  // In host order.
 };
 
+// Whether a datagram socket is one for `ping`.
+inline bool IsEcho(int family, int protocol) {
+  return (family == AF_INET && protocol == IPPROTO_ICMP) ||
+         (family == AF_INET6 && protocol == IPPROTO_ICMPV6);
+}
+
 struct SocketInfo {
   int family = AF_INET;    // AF_INET, AF_INET6, AF_UNIX or AF_NETLINK.
   int type = SOCK_STREAM;  // For IP, this also tells TCP from UDP.
@@ -54,7 +61,7 @@ struct SocketInfo {
 
   // Linux lists a UDP socket once it has a port, and a TCP socket once it listens or connects.
   bool IsListedAs(int ip_family, int ip_type) const {
-    return family == ip_family && type == ip_type &&
+    return family == ip_family && type == ip_type && !IsEcho(family, protocol) &&
            (type == SOCK_STREAM ? state != SocketState::kClosed : local.port != 0);
   }
 };

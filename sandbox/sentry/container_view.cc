@@ -8,6 +8,8 @@
 #include "base/strings.h"
 #include "fs/copy_tree.h"
 #include "fs/host_tree.h"
+#include "netstack/stack.h"
+#include "sandbox/paths.h"
 #include "sentry/kernel.h"
 #include "sentry/proc/procfs.h"
 #include "sentry/terminals.h"
@@ -90,6 +92,9 @@ class Mounter {
       Make(place, {(root->is_directory() ? S_IFDIR : S_IFREG) | 0755U}).IgnoreError();
     }
     view_.Attach(place.directory, place.name, root, TRY(OptionsOf(mount, *root)));
+    if (mount.kind() == Mount::BIND) {
+      kernel_.network().AddVolume(root->mount().id, Normalize(mount.destination()));
+    }
     return Ok{};
   }
 
