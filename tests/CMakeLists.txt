@@ -66,7 +66,7 @@ endif()
 # A daemon takes seconds to start, so all the tests of one engine are one test to ctest.
 file(GLOB engine_sources CONFIGURE_DEPENDS engines/*.cc)
 add_executable(engine_tests ${engine_sources})
-target_link_libraries(engine_tests PRIVATE test_support GTest::gmock_main)
+target_link_libraries(engine_tests PRIVATE picket_shim test_support GTest::gmock_main)
 function(engine_suite name engine)
   add_test(NAME Engine.${name}
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/engines/bin/with-engine ${engine}

@@ -38,6 +38,12 @@ absl::Status Set(std::string_view key, const toml::node& node, Options& options)
     options.set_io_uid(TRY_STATUS(As<uint32_t>(node, key)));
   } else if (key == "IoGid") {
     options.set_io_gid(TRY_STATUS(As<uint32_t>(node, key)));
+  } else if (key == "Policy") {
+    options.set_policy(TRY_STATUS(As<std::string>(node, key)));
+  } else if (key == "PolicyDir") {
+    options.set_policy_dir(TRY_STATUS(As<std::string>(node, key)));
+  } else if (key == "AuditDir") {
+    options.set_audit_dir(TRY_STATUS(As<std::string>(node, key)));
   } else if (key != "TypeUrl" && !key.starts_with("Criu")) {  // Checkpoints are refused anyway.
     return absl::InvalidArgumentError(Cat("unknown runtime option ", key));
   }
@@ -79,8 +85,9 @@ absl::StatusOr<Options> ReadOptions(const api::Any& given, const std::string& cg
     return absl::InvalidArgumentError(
         "runtime option BinaryName is not supported: the shim runs the picket-oci beside it");
   }
-  if (!options.root().empty() && !options.root().starts_with('/')) {
-    return absl::InvalidArgumentError("runtime option Root must be an absolute path");
+  for (const std::string& path : {options.root(), options.policy_dir(), options.audit_dir()}) {
+    if (path.empty() || path.starts_with('/')) continue;
+    return absl::InvalidArgumentError(Cat("runtime options: '", path, "' is not an absolute path"));
   }
   if (!cgroups_path.starts_with('/') && std::ranges::count(cgroups_path, ':') == 2) {
     options.set_systemd_cgroup(true);

@@ -1,4 +1,4 @@
-// The runtime options of a task. They are those of runc's shim, however they arrive.
+// The runtime options of a task. They are those of runc's shim, and picket-oci's for policies.
 #pragma once
 
 #include <string>
@@ -8,9 +8,9 @@
 
 namespace picket::shim {
 
-using Options = api::RuncOptions;
+using api::Options;
 
-// `given` is runc's options, TOML with the same keys, or empty. A `cgroups_path` in systemd's form
+// `given` is runc's options, TOML, or empty. A `cgroups_path` in systemd's form
 // implies SystemdCgroup, since Docker and containerd 1.6 send that key only to runc's shim.
 absl::StatusOr<Options> ReadOptions(const api::Any& given, const std::string& cgroups_path);
 

@@ -7,7 +7,11 @@
 
 #include "absl/strings/str_split.h"
 #include "base/strings.h"
+#include "runsc-shim/shim/host.h"
+#include "runsc-shim/shim/task.pb.h"
+#include "runsc-shim/shim/ttrpc.h"
 #include "tests/engines/engine.h"
+#include "tests/support/must.h"
 
 namespace picket::test {
 namespace {
@@ -271,6 +275,47 @@ TEST_P(ShimTest, TakesOptionsFromAFile) {
   const std::string name = Detached(with(Cat("Root = '", files().Path("root"), "'")), Idle());
   EXPECT_TRUE(files().Exists("root/default/" + name));
   EXPECT_THAT(TryDetached(with("Rot = 1"), Idle()), FailsWith("unknown runtime option Rot"));
+}
+
+TEST_P(ShimTest, OptionsChooseAPolicy) {
+  files().Write("policies/closed.yaml", "network: {default: deny}");
+  const auto with = [&](const std::string& policy) {
+    const std::string text = Cat("Policy = '", policy, "'\nPolicyDir = '", files().Path("policies"),
+                                 "'\nAuditDir = '", files().Path("logs"), "'");
+    return Words{"--runtime-config-path", files().Write("options.toml", text)};
+  };
+  EXPECT_THAT(TryDetached(with("missing"), {"true"}), FailsWith("missing"));
+  EXPECT_TRUE(Reaches(Detached(with("closed"), {"nc", "192.0.2.1", "80"}), "STOPPED"));
+  EXPECT_THAT(Execute({{"grep", "-r", "deny", files().Path("logs")}}), Prints(HasSubstr("192.0.2.1")));
+}
+
+// What ctr has no command for, under the service's name in containerd 2.
+TEST_P(ShimTest, AnswersCallsOfItsOwnSocket) {
+  const std::string name = Detached({}, Idle());
+  const OwnedFd socket = Must(shim::Dial(SocketOf(name)), "dial");
+  const auto call = [&](const char* method, const std::string& payload) {
+    return Must(shim::CallPeer(socket.get(), 1, {"containerd.task.v3.Task", method, payload}), method);
+  };
+  shim::api::KillRequest kill;
+  kill.set_id(name);
+  const std::string target = kill.SerializeAsString();
+  kill.set_signal(1000);
+  EXPECT_TRUE(absl::IsInvalidArgument(call("Kill", kill.SerializeAsString()).status()));
+  EXPECT_TRUE(absl::IsInvalidArgument(call("State", "\xff").status()));
+  EXPECT_TRUE(absl::IsInvalidArgument(call("Create", "").status()));
+  EXPECT_TRUE(absl::IsAlreadyExists(call("Create", target).status()));
+  EXPECT_TRUE(absl::IsNotFound(call("State", "").status()));
+  EXPECT_TRUE(absl::IsUnimplemented(call("Migrate", target).status()));
+  EXPECT_TRUE(absl::IsFailedPrecondition(call("Start", target).status()));
+  EXPECT_TRUE(absl::IsFailedPrecondition(call("Delete", target).status()));
+  EXPECT_TRUE(call("Shutdown", target).ok());  // It has a container, so it stays.
+
+  shim::api::UpdateRequest update;
+  update.set_id(name);
+  update.mutable_resources()->set_value(R"({"memory": {"limit": 314572800}})");
+  EXPECT_EQ(call("Update", update.SerializeAsString()).status(), absl::OkStatus());
+  EXPECT_THAT(Ask({"tasks", "metrics", name}), Prints(HasSubstr("314572800")));
+  EXPECT_THAT(Ask({"tasks", "ps", name}), Prints(testing::ContainsRegex("\n[0-9]+ ")));
 }
 
 TEST_P(ShimTest, ABindServesAsTheRoot) {

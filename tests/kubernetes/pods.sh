@@ -54,6 +54,17 @@ ending_of() {
 # The guest's loader shows in its memory map.
 sandbox_in() { "$@" | grep -q -F '[picket]' && echo sandboxed || echo native; }
 
+shows_limit() {
+  in_client sh -c 'cat /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes' \
+    </dev/null 2>&1 | grep -q -x "$1"
+}
+
+resize() {
+  kubectl patch pod pair --subresource resize >/dev/null --patch \
+    '{"spec": {"containers": [{"name": "client", "resources": {"limits": {"memory": "192Mi"}}}]}}' &&
+    eventually shows_limit $((192 << 20))
+}
+
 memory_in_use() {
   fetch --insecure "https://$node:10250/metrics/resource" |
     grep -E '^container_memory_working_set_bytes\{container="client".*\} [1-9]'
@@ -97,6 +108,7 @@ test_pair() {
   check "limits show" $'134217728\n50000*' in_client sh -c 'cd /sys/fs/cgroup
     cat memory.max cpu.max 2>/dev/null || cat memory/memory.limit_in_bytes cpu/cpu.cfs_quota_us' \
     </dev/null
+  check "resizing" '' resize
   check "metrics" '?*' eventually memory_in_use
 }
 
@@ -123,6 +135,8 @@ test_handler() {
     kubectl get events --field-selector type=Warning
   fi
   check "deletion" '*' kubectl delete pod --all --timeout 120s
+  check "the audit log stays" "*8002*" grep --recursive --no-filename '"deny"' /var/log/picket
+  rm -rf /var/log/picket
   check "nothing is left" '' eventually nothing_left
 }
 
