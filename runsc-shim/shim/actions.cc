@@ -36,11 +36,22 @@ std::string SocketOf(const std::string& bundle) {
   return address->substr(kScheme.size());
 }
 
+// A shim that is dying still takes connections for a moment, so this waits for its answer or its
+// end.
+bool IsListening(const std::string& socket) {
+  constexpr absl::Duration kPatience = absl::Seconds(2);
+  if (const Result<OwnedFd> peer = Dial(socket, kPatience); peer.ok()) {
+    CallPeer(peer->get(), 1, {"containerd.task.v2.Task", "Connect"}).IgnoreError();
+  }
+  const Result<OwnedFd> again = Dial(socket, kPatience);
+  return !again.Is(ECONNREFUSED) && !again.Is(ENOENT);
+}
+
 // Empty unless the container belongs to a pod whose shim is running. Bundles lie side by side.
 std::string SocketOfPod(const std::string& bundle, const std::string& sandbox_id) {
   if (sandbox_id.empty() || sandbox_id.find('/') != std::string::npos) return "";
   const std::string path = SocketOf(Cat(bundle, "/../", sandbox_id));
-  return Dial(path).ok() ? path : "";
+  return IsListening(path) ? path : "";
 }
 
 absl::StatusOr<std::string> NewSocketPath() {
@@ -123,7 +134,7 @@ absl::StatusOr<std::string> CleanUp(const Invocation& invocation) {
   const std::string& bundle = invocation.bundle;
   // The shim lives on if its pod has other containers.
   const std::string socket = SocketOf(bundle);
-  if (Dial(socket).Is(ECONNREFUSED)) unlink(socket.c_str());
+  if (!IsListening(socket)) unlink(socket.c_str());
 
   Reaper* reaper = TRY_STATUS(Reaper::Start());
   const absl::StatusOr<Options> options = LoadOptions(bundle);

@@ -55,9 +55,13 @@ Result<OwnedFd> Listen(const std::string& path) {
   return listener;
 }
 
-Result<OwnedFd> Dial(const std::string& path) {
+Result<OwnedFd> Dial(const std::string& path, absl::Duration patience) {
   const sockaddr_un address = TRY(AddressOf(path));
   OwnedFd peer = TRY(StreamSocket());
+  const timeval timeout = absl::ToTimeval(patience);
+  for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
+    TRY(Succeeded(setsockopt(peer.get(), SOL_SOCKET, option, &timeout, sizeof timeout)));
+  }
   TRY(Succeeded(connect(peer.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address)));
   return peer;
 }

@@ -26,7 +26,8 @@ bool AwaitReadable(int fd, absl::Duration patience);
 
 // A listener that only our own user can connect to.
 Result<OwnedFd> Listen(const std::string& path);
-Result<OwnedFd> Dial(const std::string& path);
+// Connecting, and each later read or write, fails with EAGAIN after `patience`.
+Result<OwnedFd> Dial(const std::string& path, absl::Duration patience);
 
 Result<std::string> ReadFile(const std::string& path, size_t limit = size_t{1} << 20);
 Result<> WriteFile(const std::string& path, std::string_view content);

@@ -1,7 +1,5 @@
 #include "runsc-shim/shim/publisher.h"
 
-#include <sys/socket.h>
-
 #include <algorithm>
 
 #include "absl/time/clock.h"
@@ -17,7 +15,7 @@ namespace {
 constexpr size_t kMaxWaiting = 4096;
 constexpr absl::Duration kFirstDelay = absl::Milliseconds(20);
 constexpr absl::Duration kLongestDelay = absl::Seconds(1);
-constexpr timeval kCallTimeout{.tv_sec = 30};
+constexpr absl::Duration kPatienceForAnswer = absl::Seconds(30);
 
 }  // namespace
 
@@ -92,11 +90,7 @@ void Publisher::Run() {
 
 // Events are rare, and a connection of its own for each is never a stale one.
 Result<Answer> Publisher::Send(const std::string& request) const {
-  const OwnedFd socket = TRY(Dial(socket_path_));
-  for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
-    TRY(Succeeded(
-        setsockopt(socket.get(), SOL_SOCKET, option, &kCallTimeout, sizeof kCallTimeout)));
-  }
+  const OwnedFd socket = TRY(Dial(socket_path_, kPatienceForAnswer));
   return CallPeer(socket.get(), 1,
                   {"containerd.services.events.ttrpc.v1.Events", "Forward", request});
 }

@@ -89,9 +89,9 @@ absl::Status Runtime::Run(const Words& command, std::vector<int> streams) {
   Words& words = program.arguments;
   words.insert(words.end(), {"--root", root_, "--log", log, "--log-format", "json"});
   if (options_.systemd_cgroup()) words.emplace_back("--systemd-cgroup");
-  for (const auto& [flag, value] : {std::pair("--policy", options_.policy()),
-                                    std::pair("--policy-dir", options_.policy_dir()),
-                                    std::pair("--audit-dir", options_.audit_dir())}) {
+  for (const auto& [flag, value] :
+       {std::pair("--policy", options_.policy()), std::pair("--policy-dir", options_.policy_dir()),
+        std::pair("--audit-dir", options_.audit_dir())}) {
     if (!value.empty()) words.insert(words.end(), {flag, value});
   }
   words.insert(words.end(), command.begin(), command.end());

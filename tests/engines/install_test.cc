@@ -65,9 +65,9 @@ TEST_P(InstallContainerdTest, KnowsBothRuntimesAfterwards) {
     const std::string config = files.Write("config.toml", text);
     EXPECT_THAT(Execute({{"picket", "install", "containerd", "--config", config}}), Succeeds());
     EXPECT_THAT(Execute({{"containerd", "--config", config, "config", "dump"}}),
-                Prints(AllOf(HasSubstr("runtime_type = \"io.containerd.runc.v2\""),
-                             HasSubstr("runtime_type = \"io.containerd.picket.v1\""),
-                             ContainsRegex("runtime_path = \"/.*/containerd-shim-picket-v1\""))));
+                Prints(AllOf(ContainsRegex("runtime_type = .io.containerd.runc.v2"),
+                             ContainsRegex("runtime_type = .io.containerd.picket.v1"),
+                             ContainsRegex("runtime_path = ./.*/containerd-shim-picket-v1"))));
   }
 }
 

@@ -286,15 +286,17 @@ TEST_P(ShimTest, OptionsChooseAPolicy) {
   };
   EXPECT_THAT(TryDetached(with("missing"), {"true"}), FailsWith("missing"));
   EXPECT_TRUE(Reaches(Detached(with("closed"), {"nc", "192.0.2.1", "80"}), "STOPPED"));
-  EXPECT_THAT(Execute({{"grep", "-r", "deny", files().Path("logs")}}), Prints(HasSubstr("192.0.2.1")));
+  EXPECT_THAT(Execute({{"grep", "-r", "deny", files().Path("logs")}}),
+              Prints(HasSubstr("192.0.2.1")));
 }
 
 // What ctr has no command for, under the service's name in containerd 2.
 TEST_P(ShimTest, AnswersCallsOfItsOwnSocket) {
   const std::string name = Detached({}, Idle());
-  const OwnedFd socket = Must(shim::Dial(SocketOf(name)), "dial");
+  const OwnedFd socket = Must(shim::Dial(SocketOf(name), absl::Seconds(60)), "dial");
   const auto call = [&](const char* method, const std::string& payload) {
-    return Must(shim::CallPeer(socket.get(), 1, {"containerd.task.v3.Task", method, payload}), method);
+    return Must(shim::CallPeer(socket.get(), 1, {"containerd.task.v3.Task", method, payload}),
+                method);
   };
   shim::api::KillRequest kill;
   kill.set_id(name);
