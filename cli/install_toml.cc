@@ -156,6 +156,9 @@ std::vector<std::string> ContainerdWarnings(const Document& config, const std::s
       warnings.push_back(Cat("Kubernetes needs ", name, ", which is in disabled_plugins"));
     }
   }
+  if (!config.At({"version"})) {
+    warnings.emplace_back("containerd 2.1 ignores CRI settings in a file that has no `version`");
+  }
   if (config.At({"imports"})[0]) {
     warnings.emplace_back(
         "in containerd 1, an imported file that configures CRI replaces all of this one's CRI "
@@ -170,6 +173,9 @@ absl::StatusOr<Merged> MergeContainerd(const std::string& text, const std::strin
   Document config = TRY_STATUS(Document::Read(text));
   if (config.At({}).as_table()->empty()) {
     config = TRY_STATUS(Document::Read(config.Appending("version = 2")));
+  } else if (!config.At({"version"}) && !config.At({"plugins"})) {
+    // It is what a file without a version means, but containerd 2.1 needs telling.
+    config = TRY_STATUS(Document::Read("version = 1\n" + text));
   }
   const std::string cri = TRY_STATUS(CriName(config));
   const Keys runtimes = {"plugins", cri, "containerd", "runtimes"};

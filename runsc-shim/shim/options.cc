@@ -44,6 +44,8 @@ absl::Status Set(std::string_view key, const toml::node& node, Options& options)
     options.set_policy_dir(TRY_STATUS(As<std::string>(node, key)));
   } else if (key == "AuditDir") {
     options.set_audit_dir(TRY_STATUS(As<std::string>(node, key)));
+  } else if (key == "Platform") {
+    options.set_platform(TRY_STATUS(As<std::string>(node, key)));
   } else if (key != "TypeUrl" && !key.starts_with("Criu")) {  // Checkpoints are refused anyway.
     return absl::InvalidArgumentError(Cat("unknown runtime option ", key));
   }

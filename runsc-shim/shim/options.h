@@ -1,4 +1,4 @@
-// The runtime options of a task. They are those of runc's shim, and picket-oci's for policies.
+// The runtime options of a task. They are those of runc's shim, and picket-oci's own flags.
 #pragma once
 
 #include <string>

@@ -91,7 +91,8 @@ absl::Status Runtime::Run(const Words& command, std::vector<int> streams) {
   if (options_.systemd_cgroup()) words.emplace_back("--systemd-cgroup");
   for (const auto& [flag, value] :
        {std::pair("--policy", options_.policy()), std::pair("--policy-dir", options_.policy_dir()),
-        std::pair("--audit-dir", options_.audit_dir())}) {
+        std::pair("--audit-dir", options_.audit_dir()),
+        std::pair("--platform", options_.platform())}) {
     if (!value.empty()) words.insert(words.end(), {flag, value});
   }
   words.insert(words.end(), command.begin(), command.end());

@@ -73,7 +73,8 @@ pod_annotations = ["io.picket.policy"]
 
 TEST_F(InstallTest, ContainerdsVersionNamesThePlugin) {
   EXPECT_THAT(Merge("containerd", "root = '/r'\n"),
-              HasSubstr("[plugins.cri.containerd.runtimes.picket]"));
+              AllOf(StartsWith("version = 1\nroot"),
+                    HasSubstr("[plugins.cri.containerd.runtimes.picket]")));
   EXPECT_THAT(Merge("containerd", "# Empty.\n"),
               AllOf(StartsWith("# Empty.\n\nversion = 2\n"), HasSubstr("grpc.v1.cri")));
   EXPECT_THAT(Merge("containerd", "version = 3\n"),
@@ -99,12 +100,13 @@ TEST_F(InstallTest, ContainerdsOwnRuntimesStay) {
 }
 
 TEST_F(InstallTest, WarnsOfWhatWouldKeepKubernetesFromIt) {
-  files().Write("config", "disabled_plugins = ['cri']\nimports = ['more.toml']\n");
+  files().Write("config", "disabled_plugins = ['cri']\nimports = ['more.toml']\n[plugins.a]\n");
   EXPECT_THAT(Install("containerd").errors,
-              AllOf(HasSubstr("disabled_plugins"), HasSubstr("import")));
+              AllOf(HasSubstr("disabled_plugins"), HasSubstr("import"), HasSubstr("`version`")));
   files().Write("config", "disabled_plugins = ['zfs']\nimports = []\n");
   EXPECT_THAT(Install("containerd").errors,
-              AllOf(Not(HasSubstr("disabled_plugins")), Not(HasSubstr("import"))));
+              AllOf(Not(HasSubstr("disabled_plugins")), Not(HasSubstr("import")),
+                    Not(HasSubstr("`version`"))));
 }
 
 TEST_F(InstallTest, PodmanGetsARuntime) {

@@ -275,6 +275,8 @@ TEST_P(ShimTest, TakesOptionsFromAFile) {
   const std::string name = Detached(with(Cat("Root = '", files().Path("root"), "'")), Idle());
   EXPECT_TRUE(files().Exists("root/default/" + name));
   EXPECT_THAT(TryDetached(with("Rot = 1"), Idle()), FailsWith("unknown runtime option Rot"));
+  EXPECT_THAT(TryDetached(with("Platform = 'ptrace'"), Idle()), Succeeds());
+  EXPECT_THAT(TryDetached(with("Platform = 'other'"), Idle()), FailsWith("--platform"));
 }
 
 TEST_P(ShimTest, OptionsChooseAPolicy) {
@@ -285,9 +287,9 @@ TEST_P(ShimTest, OptionsChooseAPolicy) {
     return Words{"--runtime-config-path", files().Write("options.toml", text)};
   };
   EXPECT_THAT(TryDetached(with("missing"), {"true"}), FailsWith("missing"));
-  EXPECT_TRUE(Reaches(Detached(with("closed"), {"nc", "192.0.2.1", "80"}), "STOPPED"));
+  EXPECT_TRUE(Reaches(Detached(with("closed"), {"nc", "127.0.0.1", "80"}), "STOPPED"));
   EXPECT_THAT(Execute({{"grep", "-r", "deny", files().Path("logs")}}),
-              Prints(HasSubstr("192.0.2.1")));
+              Prints(HasSubstr("127.0.0.1")));
 }
 
 // What ctr has no command for, under the service's name in containerd 2.
