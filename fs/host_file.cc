@@ -22,8 +22,8 @@ bool EnjoysGroupRights(int handle, mode_t mode) {
 }
 
 // These hold no files: they show the host's processes and take its settings.
-Result<> RefuseKernelInterface(HostFile& root) {
-  switch (TRY(root.StatFs()).f_type) {
+Result<> RefuseKernelInterface(int64_t file_system) {
+  switch (file_system) {
     case BINFMTFS_MAGIC:
     case BPF_FS_MAGIC:
     case CGROUP_SUPER_MAGIC:
@@ -74,7 +74,7 @@ Result<HostFilePtr> HostFile::Adopt(Host& host, OwnedFd fd) {
   auto file = std::make_shared<HostFile>(host, nullptr, "", TRY(StatAt(fd.get())));
   file->handle_ = std::move(fd);
   file->pinned_ = true;
-  TRY(RefuseKernelInterface(*file));
+  TRY(file->Examine());
   return file;
 }
 
@@ -86,7 +86,27 @@ HostFile::HostFile(Host& host, HostFilePtr parent, std::string name, const struc
       seen_call_(host.call_),
       seen_generation_(host.generation_),
       named_call_(host.call_),
-      named_at_(host.now_) {}
+      named_at_(host.now_),
+      layered_(parent_ && parent_->layered_) {}
+
+Result<> HostFile::Examine() {
+  const int64_t file_system = TRY(StatFs()).f_type;
+  layered_ = file_system == OVERLAYFS_SUPER_MAGIC || file_system == FUSE_SUPER_MAGIC;
+  return RefuseKernelInterface(file_system);
+}
+
+bool HostFile::IsSame(const struct statx& info) const {
+  FileId other = FileId::Of(info);
+  if (layered_) other.birth = id().birth;  // A copy is born anew.
+  return other == id() && (info.stx_mode & S_IFMT) == type();
+}
+
+void HostFile::FollowCopyUp(int handle) {
+  const Result<struct statx> now = StatAt(handle);
+  if (!now.ok() || IsSame(*now)) return;
+  if (host_.on_renumbered) host_.on_renumbered(info_, *now);
+  info_ = *now;
+}
 
 HostFile::~HostFile() {
   CloseHandle();
@@ -101,7 +121,7 @@ Result<HostFilePtr> HostFile::Child(std::string_view name) {
   std::string owned(name);
   const struct statx info = TRY(StatAt(TRY(Handle()), owned));
   auto child = std::make_shared<HostFile>(host_, shared_from_this(), std::move(owned), info);
-  if (info.stx_mnt_id != info_.stx_mnt_id) TRY(RefuseKernelInterface(*child));
+  if (info.stx_mnt_id != info_.stx_mnt_id) TRY(child->Examine());
   return child;
 }
 
@@ -136,7 +156,7 @@ Attributes HostFile::GuestAttributes() {
 }
 
 void HostFile::Observe(const struct statx& info) {
-  if (FileId::Of(info) != id() || (info.stx_mode & S_IFMT) != type()) return;
+  if (!IsSame(info)) return;
   // Without birth times, a new symlink can pass for the old one whose number it took.
   if (Time::Of(info.stx_ctime) != Time::Of(info_.stx_ctime)) link_target_.clear();
   info_ = info;
@@ -153,7 +173,7 @@ bool HostFile::StillNamed() {
   const Result<int> from = parent_ ? parent_->Handle() : Handle();
   const Result<struct statx> info = from.ok() ? StatAt(*from, name_) : from.error();
   if (info.Is(EMFILE) || info.Is(ENFILE) || info.Is(ENOMEM)) return true;  // No sign that it went.
-  if (!info.ok() || FileId::Of(*info) != id() || (info->stx_mode & S_IFMT) != type()) return false;
+  if (!info.ok() || !IsSame(*info)) return false;
   Observe(*info);
   named_call_ = host_.call_;
   named_at_ = host_.now_;
@@ -188,7 +208,7 @@ Result<int> HostFile::Handle() {
 Result<> HostFile::OpenHandle() {
   OwnedFd handle = TRY(OpenAt(parent_->handle_.get(), name_, O_PATH | O_NOFOLLOW));
   const struct statx info = TRY(StatAt(handle.get()));
-  if (FileId::Of(info) != id() || (info.stx_mode & S_IFMT) != type()) return Errno{ESTALE};
+  if (!IsSame(info)) return Errno{ESTALE};
   Observe(info);
   handle_ = std::move(handle);
   position_ = host_.handles_.insert(host_.handles_.begin(), this);
@@ -217,19 +237,20 @@ Result<> HostFile::Pin() {
 
 void HostFile::Lend(int fd, const struct statx& info) {
   // The mount too: the same file may be writable through another.
-  if (FileId::Of(info) != id() || info.stx_mnt_id != info_.stx_mnt_id) return;
+  if (!IsSame(info) || info.stx_mnt_id != info_.stx_mnt_id) return;
   Observe(info);
   lent_ = fd;
 }
 
 Result<OwnedFd> HostFile::Open(int flags) {
-  Result<OwnedFd> fd = WithHandle([&](int handle) { return host_.Reopen(handle, flags); });
+  const auto reopen = [&](int handle) { return host_.Reopen(handle, flags); };
+  Result<OwnedFd> fd = (flags & (O_ACCMODE | O_TRUNC)) != 0 ? Changing(reopen) : WithHandle(reopen);
   if ((flags & O_TRUNC) != 0) Touch();
   return fd;
 }
 
 Result<> HostFile::Truncate(int64_t size) {
-  const Result<> truncated = WithHandle(
+  const Result<> truncated = Changing(
       [size](int handle) { return Succeeded(truncate(Host::PathOf(handle).c_str(), size)); });
   Touch();
   return truncated;

@@ -8,6 +8,7 @@
 #include <sys/statfs.h>
 
 #include <cstdint>
+#include <functional>
 #include <list>
 #include <memory>
 #include <string>
@@ -57,6 +58,9 @@ class Host {
   // Host files that the view no longer reads, because their content went to a private copy. Guest
   // descriptors that are open on them should follow. The sentry empties this.
   std::vector<FileId>& copied() { return copied_; }
+
+  // Is told when a file, and every descriptor of it, gets other numbers. See HostFile::Changing.
+  std::function<void(const struct statx& before, const struct statx& after)> on_renumbered;
 
  private:
   friend class HostFile;
@@ -135,7 +139,23 @@ class HostFile : public std::enable_shared_from_this<HostFile> {
     return result;
   }
 
+ // WithHandle, for a change to the file or its names. The host's overlayfs copies the file up
+  // then, and may give the copy other numbers: it does if the file has several hard links.
+  template <typename Change>
+  auto Changing(Change change) -> decltype(change(0)) {
+    return WithHandle([&](int handle) {
+      auto result = change(handle);
+      if (layered_ && type() != S_IFDIR) FollowCopyUp(handle);
+      return result;
+    });
+  }
+  bool layered() const { return layered_; }
+
  private:
+  // For the root of a host mount.
+  Result<> Examine();
+  bool IsSame(const struct statx& info) const;
+  void FollowCopyUp(int handle);
   Result<> OpenHandle();
 
   Host& host_;
@@ -150,6 +170,7 @@ class HostFile : public std::enable_shared_from_this<HostFile> {
   OwnedFd handle_;
   int lent_ = -1;
   bool pinned_ = false;
+  bool layered_ = false;  // On a file system that copies files up.
   std::list<HostFile*>::iterator position_;  // In host_.handles_, if handle_ is open and unpinned.
 };
 

@@ -107,7 +107,7 @@ class HostNode final : public Node {
 
   Result<> Link(const std::string& name, Node& file) override {
     HostFile& linked = *Cast(file).file_;
-    TRY(linked.WithHandle([&](int handle) -> Result<> {
+    TRY(linked.Changing([&](int handle) -> Result<> {
       return Succeeded(linkat(AT_FDCWD, Host::PathOf(handle).c_str(), TRY(file_->Handle()),
                               name.c_str(), AT_SYMLINK_FOLLOW));
     }));
@@ -127,11 +127,14 @@ class HostNode final : public Node {
   Result<> Rename(Node& child, Node& to, const std::string& name, Node* replaced,
                   bool exchange) override {
     const HostFilePtr& destination = Cast(to).file_;
-    const int from_handle = TRY(file_->Handle());
-    const int to_handle = TRY(destination->Handle());
     const auto rename = [&](unsigned flags) {
-      return Succeeded(
-          renameat2(from_handle, child.name().c_str(), to_handle, name.c_str(), flags));
+      const auto move = [&](int) -> Result<> {
+        const int from_handle = TRY(file_->Handle());
+        const int to_handle = TRY(destination->Handle());
+        return Succeeded(
+            renameat2(from_handle, child.name().c_str(), to_handle, name.c_str(), flags));
+      };
+      return file_->layered() ? Cast(child).file_->Changing(move) : move(-1);
     };
     // A name that we found free must not be taken from a host program that made it meanwhile.
     Result<> renamed = rename(exchange ? RENAME_EXCHANGE : (replaced ? 0 : RENAME_NOREPLACE));
@@ -147,7 +150,7 @@ class HostNode final : public Node {
   }
 
   Result<> Change(const AttributeChange& change) override {
-    const Result<> changed = file_->WithHandle([&](int handle) -> Result<> {
+    const Result<> changed = file_->Changing([&](int handle) -> Result<> {
       if (change.uid || change.gid) TRY(ChangeOwner(handle, change));
       if (change.mode) TRY(SetMode(handle, *change.mode));
       if (!change.sets_times()) return Ok{};
@@ -162,7 +165,7 @@ class HostNode final : public Node {
   Result<std::string> GetXattr(const std::string& name) override { return file_->GetXattr(name); }
 
   Result<> SetXattr(const std::string& name, const std::optional<std::string>& value) override {
-    return file_->WithHandle([&](int handle) {
+    return file_->Changing([&](int handle) {
       const std::string path = Host::PathOf(handle);
       return Succeeded(value ? setxattr(path.c_str(), name.c_str(), value->data(), value->size(), 0)
                              : removexattr(path.c_str(), name.c_str()));

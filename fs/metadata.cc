@@ -21,6 +21,10 @@ Result<> Change(const Caller& caller, Node& node, const AttributeChange& change)
 // Only "user." attributes exist. The privileged namespaces read as empty, and there are no ACLs.
 Result<> CheckXattr(const Caller& caller, Node& node, const std::string& name, int access) {
   const Errno denied{access == W_OK ? EPERM : ENODATA};
+  // What setcap is told by a file system that has none. Packages know to go on without.
+  if (access == W_OK && name.starts_with("security.") && caller.credentials.Has(CAP_SETFCAP)) {
+    return Errno{EOPNOTSUPP};
+  }
   if (name.starts_with("security.") || name.starts_with("trusted.")) return denied;
   if (!name.starts_with("user.")) return Errno{EOPNOTSUPP};
   if (!node.is_regular() && !node.is_directory()) return denied;

@@ -26,7 +26,9 @@ Kernel::Kernel(KernelConfig config, fs::View& view, platform::Platform& platform
     : config_(std::move(config)),
       view_(view),
       platform_(platform),
-      open_files_(std::move(config_.stand_ins)) {}
+      open_files_(std::move(config_.stand_ins)) {
+  view_.host().on_renumbered = std::bind_front(&OpenFiles::Renumber, &open_files_);
+}
 
 Kernel::Lock::Lock(Kernel& kernel) : lock_(&kernel.mu_) { kernel.view_.host().BeginCall(); }
 

@@ -47,6 +47,14 @@ Result<OwnedFd> OpenFiles::OpenStandIn(const fs::NodePtr& node, int flags) {
   return fd;
 }
 
+// The old note stays, for descriptors of the file's other names.
+void OpenFiles::Renumber(const struct statx& before, const struct statx& after) {
+  const std::shared_ptr<OpenFile> old = Find(before);
+  if (!old) return;
+  files_[KeyOf(after)] = std::make_shared<OpenFile>(OpenFile{old->node});
+  ++pressure_;
+}
+
 std::shared_ptr<OpenFile> OpenFiles::Find(const struct statx& info) const {
   const auto found = files_.find(KeyOf(info));
   return found == files_.end() ? nullptr : found->second;

@@ -47,6 +47,9 @@ class OpenFiles {
   Result<> Note(int fd, fs::NodePtr node);
   Result<OwnedFd> OpenStandIn(const fs::NodePtr& node, int flags);
 
+  // Descriptors of a file have another inode from now on.
+  void Renumber(const struct statx& before, const struct statx& after);
+
   std::shared_ptr<OpenFile> Find(const struct statx& info) const;
   // Every note of a host inode number, with its device.
   std::vector<std::pair<uint64_t, fs::NodePtr>> FindByInode(uint64_t inode) const;

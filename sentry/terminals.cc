@@ -69,8 +69,10 @@ fs::NodePtr MakeControllingTerminalNode(Kernel& kernel, const fs::SyntheticFs& d
 Result<fs::NodePtr> ClaimTerminal(Kernel& kernel, int master, const fs::Credentials& owner) {
   fs::NodePtr terminal = TRY(TerminalOfMaster(kernel, master));
   // A sentry that is one host user shows all terminals as the guest's first user's.
-  if (kernel.view().host().ids().identity)
-    TRY(terminal->Change({.uid = owner.uid, .gid = owner.gid}));
+  if (!kernel.view().host().ids().identity) return terminal;
+  fs::AttributeChange change{.uid = owner.uid};
+  if (TRY(terminal->Stat()).gid == 0) change.gid = owner.gid;  // Unless devpts was given a group.
+  TRY(terminal->Change(change));
   return terminal;
 }
 

@@ -39,8 +39,9 @@ void AllowThreads(AllowList& allow) {
   allow.filter.rules.push_back({SYS_clone3, FilterAction::kFail});  // libc falls back to clone.
 }
 
-// fs/, beneath the granted trees. Nothing here can make a set-id file or a device.
-void AllowFiles(AllowList& allow) {
+// fs/, beneath the granted trees. Nothing here can make a device, nor a set-id file outside a
+// container.
+void AllowFiles(AllowList& allow, bool container) {
   allow.Any({SYS_read,
              SYS_write,
              SYS_pread64,
@@ -79,7 +80,11 @@ void AllowFiles(AllowList& allow) {
              SYS_inotify_add_watch,
              SYS_inotify_rm_watch});
   allow.If(SYS_openat, HasNone(3, kSetIdBits));
-  allow.If(SYS_fchmodat, HasNone(2, kSetIdBits));
+  if (container) {
+    allow.Any({SYS_fchmodat});
+  } else {
+    allow.If(SYS_fchmodat, HasNone(2, kSetIdBits));
+  }
   for (const uint64_t type : {S_IFIFO, S_IFSOCK}) {
     allow.If(SYS_mknodat, {2, S_IFMT | kSetIdBits, type});
   }
@@ -131,21 +136,23 @@ void AllowSupervision(AllowList& allow) {
 
 }  // namespace
 
-platform::Filter SentryFilter() {
+platform::Filter SentryFilter(bool container) {
   AllowList allow;
   AllowRuntime(allow);
   AllowThreads(allow);
-  AllowFiles(allow);
+  AllowFiles(allow, container);
   AllowMessages(allow);
   AllowStandIns(allow);
   AllowSupervision(allow);
+  if (container) allow.OneOf(SYS_ptrace, 0, {PTRACE_SETSIGINFO});  // platform/penalty.cc.
   return allow.filter;
 }
 
-absl::Status ConfineSentry(const platform::FilterProgram& filter) {
-  constexpr uint64_t kKept = 1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER;
+absl::Status ConfineSentry(std::span<const sock_filter> filter, bool container) {
+  const uint64_t kept = 1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER |
+                        (container ? 1U << CAP_FSETID : 0);
   TRY_STATUS(
-      Explain(platform::KeepOnlyCapabilities(kKept), "cannot drop the sentry's capabilities"));
+      Explain(platform::KeepOnlyCapabilities(kept), "cannot drop the sentry's capabilities"));
   return Explain(platform::InstallFilter(filter, false), "cannot install the sentry's filter")
       .status();
 }

@@ -7,10 +7,11 @@
 namespace picket::sandbox {
 
 // The host calls that the sentry may make. Any other kills it, and the guest with it.
-platform::Filter SentryFilter();
+// A container's may also set the set-id bits, which its images and packages are made of.
+platform::Filter SentryFilter(bool container);
 
 // Leaves the sentry with only the capabilities that its file work needs, under `filter`, which is
 // SentryFilter compiled. Call it before starting threads.
-absl::Status ConfineSentry(const platform::FilterProgram& filter);
+absl::Status ConfineSentry(std::span<const sock_filter> filter, bool container);
 
 }  // namespace picket::sandbox

@@ -70,8 +70,8 @@ struct Place {
 
 class Mounter {
  public:
-  Mounter(HostMounts& mounts, const SyntheticFileSystems& synthetic, sentry::Kernel& kernel)
-      : mounts_(mounts), synthetic_(synthetic), kernel_(kernel), view_(kernel.view()) {}
+  Mounter(const wire::Spec& spec, HostMounts& mounts, const SyntheticFileSystems& synthetic, sentry::Kernel& kernel)
+      : spec_(spec), mounts_(mounts), synthetic_(synthetic), kernel_(kernel), view_(kernel.view()) {}
 
   Result<> Add(const Mount& mount, OwnedFd tree) {
     if (mount.kind() == Mount::CGROUP) return Ok{};  // It comes with sysfs.
@@ -137,7 +137,7 @@ class Mounter {
   Result<fs::NodePtr> MakeTree(const Mount& mount, OwnedFd tree) {
     switch (mount.kind()) {
       case Mount::PROC:
-        return sentry::MakeProcfs(kernel_, synthetic_.proc);
+        return MakeProcfs();
       case Mount::SYSFS:
         return sentry::MakeSysfs(kernel_, synthetic_.sys);
       case Mount::MQUEUE:
@@ -149,6 +149,15 @@ class Mounter {
       default:
         return AdoptTree(view_.host(), std::move(tree));
     }
+  }
+
+  fs::NodePtr MakeProcfs() {
+    fs::NodePtr root = sentry::MakeProcfs(kernel_, synthetic_.proc);
+    auto& directory = dynamic_cast<fs::SyntheticDirectory&>(*root);
+    for (const auto& sysctl : spec_.sysctls()) {
+      directory.AddText("sys/" + sysctl.name(), sysctl.value() + "\n");
+    }
+    return root;
   }
 
   Result<fs::NodePtr> MakeDevice(const Mount& mount, OwnedFd file) {
@@ -210,6 +219,7 @@ class Mounter {
     return view_.Child(place.directory, place.name);
   }
 
+  const wire::Spec& spec_;
   HostMounts& mounts_;
   const SyntheticFileSystems& synthetic_;
   sentry::Kernel& kernel_;
@@ -244,7 +254,7 @@ absl::StatusOr<std::unique_ptr<fs::View>> MakeContainerRoot(const wire::Spec& sp
 
 absl::Status AddContainerMounts(const wire::Spec& spec, HostMounts& mounts,
                                 const SyntheticFileSystems& synthetic, sentry::Kernel& kernel) {
-  Mounter mounter(mounts, synthetic, kernel);
+  Mounter mounter(spec, mounts, synthetic, kernel);
   const wire::ContainerView& wanted = spec.view();
   for (int i = 1; i < wanted.mounts_size(); ++i) {
     const Mount& mount = wanted.mounts(i);

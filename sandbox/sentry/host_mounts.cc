@@ -121,10 +121,21 @@ absl::StatusOr<OwnedFd> GrantToContainer(const wire::ContainerMount& mount) {
   return Explain(std::move(tree), Cat(field, "cannot bind ", mount.source()));
 }
 
-// UDP sockets are Unix datagram sockets, which in a new network namespace queue only 10 datagrams.
-Result<> LengthenDatagramQueues() {
-  const OwnedFd proc = TRY(NewMount("proc", {}, kInert | MOUNT_ATTR_NOEXEC));
-  return WriteAll(TRY(OpenAt(proc.get(), "sys/net/unix/max_dgram_qlen", O_WRONLY)).get(), "512");
+// In the sentry's own namespaces, where the guest's sockets and shared memory really are.
+absl::Status SetSysctls(const wire::Spec& spec) {
+  constexpr std::string_view kWhat = "cannot set up the sandbox's network namespace";
+  const OwnedFd proc = TRY_STATUS(Explain(NewMount("proc", {}, kInert | MOUNT_ATTR_NOEXEC), kWhat));
+  const auto set = [&proc](const std::string& path, const std::string& value) -> Result<> {
+    return WriteAll(TRY(OpenAt(proc.get(), "sys/" + path, O_WRONLY)).get(), value);
+  };
+  // UDP sockets are Unix datagram sockets, which in a new namespace queue only 10 datagrams.
+  TRY_STATUS(Explain(set("net/unix/max_dgram_qlen", "512"), kWhat));
+  for (const auto& sysctl : spec.sysctls()) {
+    if (!sysctl.name().starts_with("kernel/shm")) continue;
+    TRY_STATUS(Explain(set(sysctl.name(), sysctl.value()),
+                       Cat("config.json: linux.sysctl: cannot set ", sysctl.name())));
+  }
+  return absl::OkStatus();
 }
 
 Result<> Pivot(int proc) {
@@ -151,7 +162,7 @@ absl::StatusOr<HostMounts> GrantMounts(const wire::Spec& spec) {
   TRY_STATUS(Explain(Succeeded(mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr)), kWhat));
   HostMounts mounts;
   mounts.proc = TRY_STATUS(MountProcesses());
-  TRY_STATUS(Explain(LengthenDatagramQueues(), "cannot set up the sandbox's network namespace"));
+  TRY_STATUS(SetSysctls(spec));
   for (const char* name : {"null", "full", "random", "urandom", "zero"}) {
     mounts.devices[name] = TRY_STATUS(Grant(Cat("/dev/", name), kDevice));
     if (spec.container()) break;  // For masking files. Its devices are among its mounts.
