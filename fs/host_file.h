@@ -139,7 +139,7 @@ class HostFile : public std::enable_shared_from_this<HostFile> {
     return result;
   }
 
- // WithHandle, for a change to the file or its names. The host's overlayfs copies the file up
+  // WithHandle, for a change to the file or its names. The host's overlayfs copies the file up
   // then, and may give the copy other numbers: it does if the file has several hard links.
   template <typename Change>
   auto Changing(Change change) -> decltype(change(0)) {
@@ -170,7 +170,7 @@ class HostFile : public std::enable_shared_from_this<HostFile> {
   OwnedFd handle_;
   int lent_ = -1;
   bool pinned_ = false;
-  bool layered_ = false;  // On a file system that copies files up.
+  bool layered_ = false;                     // On a file system that copies files up.
   std::list<HostFile*>::iterator position_;  // In host_.handles_, if handle_ is open and unpinned.
 };
 

@@ -15,6 +15,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/strings.h"
+#include "platform/penalty.h"
 #include "platform/short_transfer.h"
 
 namespace picket::platform {
@@ -311,6 +312,7 @@ Result<> Tracer::OnSignal(Thread& thread, int signal) {
     init_fault_ = signal;
     return Succeeded(kill(HostPid(init_), SIGKILL));
   }
+  if (signal == SIGSYS) TRY(MendTrap(tid));
   Registers registers = TRY(Registers::Read(tid));
   const Call call = registers.call();
   if (registers.result() == kRestartIfAsked && options_.notifies(call.number) &&

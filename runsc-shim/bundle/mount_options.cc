@@ -39,18 +39,22 @@ constexpr auto kSwitches = std::to_array<Switch>({
 // What holds anyway, and what only tunes the host: no mount has devices that open, none
 // propagates, and access times follow the host's mount.
 constexpr auto kWithoutEffect = std::to_array<std::string_view>(
-    {"bind", "defaults", "nodev", "rnodev", "dev", "rdev", "private", "rprivate", "unbindable",
-     "runbindable", "async", "atime", "ratime", "noatime", "rnoatime", "diratime", "rdiratime",
-     "nodiratime", "rnodiratime", "relatime", "rrelatime", "norelatime", "rnorelatime",
-     "strictatime", "rstrictatime", "nostrictatime", "rnostrictatime", "lazytime", "nolazytime",
-     "iversion", "noiversion", "nomand", "silent", "loud", "symfollow", "rsymfollow"});
+    {"bind",          "defaults",       "nodev",       "rnodev",      "dev",
+     "rdev",          "private",        "rprivate",    "unbindable",  "runbindable",
+     "async",         "atime",          "ratime",      "noatime",     "rnoatime",
+     "diratime",      "rdiratime",      "nodiratime",  "rnodiratime", "relatime",
+     "rrelatime",     "norelatime",     "rnorelatime", "strictatime", "rstrictatime",
+     "nostrictatime", "rnostrictatime", "lazytime",    "nolazytime",  "iversion",
+     "noiversion",    "nomand",         "silent",      "loud",        "symfollow",
+     "rsymfollow"});
 
 bool IsOneOf(std::string_view name, std::initializer_list<std::string_view> names) {
   return std::ranges::count(names, name) > 0;
 }
 
 bool TakesParameter(const Mount& mount, std::string_view name) {
-  if (mount.kind() == Mount::DEVPTS) return IsOneOf(name, {"mode", "ptmxmode", "uid", "gid", "max"});
+  if (mount.kind() == Mount::DEVPTS)
+    return IsOneOf(name, {"mode", "ptmxmode", "uid", "gid", "max"});
   return mount.kind() == Mount::TMPFS &&
          IsOneOf(name, {"size", "nr_blocks", "nr_inodes", "mode", "uid", "gid", "huge"});
 }

@@ -41,9 +41,12 @@ struct Device {
 };
 
 // Every container has these. Any other would put a driver of the host's within the guest's reach.
-constexpr auto kDevices = std::to_array<Device>(
-    {{"null", 1, 3}, {"zero", 1, 5}, {"full", 1, 7}, {"random", 1, 8}, {"urandom", 1, 9},
-     {"tty", 5, 0}});
+constexpr auto kDevices = std::to_array<Device>({{"null", 1, 3},
+                                                 {"zero", 1, 5},
+                                                 {"full", 1, 7},
+                                                 {"random", 1, 8},
+                                                 {"urandom", 1, 9},
+                                                 {"tty", 5, 0}});
 
 constexpr std::string_view kOnlyHarmless =
     " cannot be given to a container: only null, zero, full, random, urandom and tty can";

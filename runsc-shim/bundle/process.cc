@@ -12,20 +12,52 @@ namespace picket::oci {
 namespace {
 
 // Each at its number.
-constexpr auto kCapabilities = std::to_array<std::string_view>({
-    "CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_DAC_READ_SEARCH", "CAP_FOWNER", "CAP_FSETID", "CAP_KILL",
-    "CAP_SETGID", "CAP_SETUID", "CAP_SETPCAP", "CAP_LINUX_IMMUTABLE", "CAP_NET_BIND_SERVICE",
-    "CAP_NET_BROADCAST", "CAP_NET_ADMIN", "CAP_NET_RAW", "CAP_IPC_LOCK", "CAP_IPC_OWNER",
-    "CAP_SYS_MODULE", "CAP_SYS_RAWIO", "CAP_SYS_CHROOT", "CAP_SYS_PTRACE", "CAP_SYS_PACCT",
-    "CAP_SYS_ADMIN", "CAP_SYS_BOOT", "CAP_SYS_NICE", "CAP_SYS_RESOURCE", "CAP_SYS_TIME",
-    "CAP_SYS_TTY_CONFIG", "CAP_MKNOD", "CAP_LEASE", "CAP_AUDIT_WRITE", "CAP_AUDIT_CONTROL",
-    "CAP_SETFCAP", "CAP_MAC_OVERRIDE", "CAP_MAC_ADMIN", "CAP_SYSLOG", "CAP_WAKE_ALARM",
-    "CAP_BLOCK_SUSPEND", "CAP_AUDIT_READ", "CAP_PERFMON", "CAP_BPF", "CAP_CHECKPOINT_RESTORE"});
+constexpr auto kCapabilities = std::to_array<std::string_view>({"CAP_CHOWN",
+                                                                "CAP_DAC_OVERRIDE",
+                                                                "CAP_DAC_READ_SEARCH",
+                                                                "CAP_FOWNER",
+                                                                "CAP_FSETID",
+                                                                "CAP_KILL",
+                                                                "CAP_SETGID",
+                                                                "CAP_SETUID",
+                                                                "CAP_SETPCAP",
+                                                                "CAP_LINUX_IMMUTABLE",
+                                                                "CAP_NET_BIND_SERVICE",
+                                                                "CAP_NET_BROADCAST",
+                                                                "CAP_NET_ADMIN",
+                                                                "CAP_NET_RAW",
+                                                                "CAP_IPC_LOCK",
+                                                                "CAP_IPC_OWNER",
+                                                                "CAP_SYS_MODULE",
+                                                                "CAP_SYS_RAWIO",
+                                                                "CAP_SYS_CHROOT",
+                                                                "CAP_SYS_PTRACE",
+                                                                "CAP_SYS_PACCT",
+                                                                "CAP_SYS_ADMIN",
+                                                                "CAP_SYS_BOOT",
+                                                                "CAP_SYS_NICE",
+                                                                "CAP_SYS_RESOURCE",
+                                                                "CAP_SYS_TIME",
+                                                                "CAP_SYS_TTY_CONFIG",
+                                                                "CAP_MKNOD",
+                                                                "CAP_LEASE",
+                                                                "CAP_AUDIT_WRITE",
+                                                                "CAP_AUDIT_CONTROL",
+                                                                "CAP_SETFCAP",
+                                                                "CAP_MAC_OVERRIDE",
+                                                                "CAP_MAC_ADMIN",
+                                                                "CAP_SYSLOG",
+                                                                "CAP_WAKE_ALARM",
+                                                                "CAP_BLOCK_SUSPEND",
+                                                                "CAP_AUDIT_READ",
+                                                                "CAP_PERFMON",
+                                                                "CAP_BPF",
+                                                                "CAP_CHECKPOINT_RESTORE"});
 
-constexpr auto kLimits = std::to_array<std::string_view>({
-    "RLIMIT_CPU", "RLIMIT_FSIZE", "RLIMIT_DATA", "RLIMIT_STACK", "RLIMIT_CORE", "RLIMIT_RSS",
-    "RLIMIT_NPROC", "RLIMIT_NOFILE", "RLIMIT_MEMLOCK", "RLIMIT_AS", "RLIMIT_LOCKS",
-    "RLIMIT_SIGPENDING", "RLIMIT_MSGQUEUE", "RLIMIT_NICE", "RLIMIT_RTPRIO", "RLIMIT_RTTIME"});
+constexpr auto kLimits = std::to_array<std::string_view>(
+    {"RLIMIT_CPU", "RLIMIT_FSIZE", "RLIMIT_DATA", "RLIMIT_STACK", "RLIMIT_CORE", "RLIMIT_RSS",
+     "RLIMIT_NPROC", "RLIMIT_NOFILE", "RLIMIT_MEMLOCK", "RLIMIT_AS", "RLIMIT_LOCKS",
+     "RLIMIT_SIGPENDING", "RLIMIT_MSGQUEUE", "RLIMIT_NICE", "RLIMIT_RTPRIO", "RLIMIT_RTTIME"});
 
 // What the engines ask for when nobody has chosen. These keep a container from the host's /proc,
 // /sys and mounts, which a guest cannot name.

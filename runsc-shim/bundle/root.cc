@@ -73,9 +73,9 @@ class RootWalk {
     const int directory = trail_.back().handle.get();
     Result<OwnedFd> found = OpenAt(directory, name, O_PATH | O_NOFOLLOW);
     if (found.Is(ENOENT) && make != 0) {
-      const Result<> made = Succeeded(make == S_IFDIR
-                                          ? mkdirat(directory, name.c_str(), 0755)
-                                          : mknodat(directory, name.c_str(), S_IFREG | 0755, 0));
+      const Result<> made =
+          Succeeded(make == S_IFDIR ? mkdirat(directory, name.c_str(), 0755)
+                                    : mknodat(directory, name.c_str(), S_IFREG | 0755, 0));
       if (!made.Is(EEXIST)) TRY(made);  // Containers may share a root.
       found = OpenAt(directory, name, O_PATH | O_NOFOLLOW);
     }

@@ -57,7 +57,8 @@ Profile::Action ReadAction(const Field& name, const Field& error) {
     return action;
   }
   action.set_kind(known->kind);
-  if (text == "SCMP_ACT_ERRNO") action.set_error(error.present() ? error.Number(kLastErrno) : EPERM);
+  if (text == "SCMP_ACT_ERRNO")
+    action.set_error(error.present() ? error.Number(kLastErrno) : EPERM);
   if (text == "SCMP_ACT_TRACE") action.set_error(ENOSYS);  // As with no tracer.
   if (text == "SCMP_ACT_LOG") name.Warn("these calls are allowed, but not logged");
   return action;
@@ -114,7 +115,8 @@ Profile ReadSeccomp(const Field& seccomp) {
   Profile profile;
   seccomp["listenerPath"].RefuseIfFilled("a seccomp listener is not supported");
   for (const Field& flag : seccomp["flags"].Items()) {
-    if (std::ranges::count(SeccompFlagNames(), flag.Text()) == 0) flag.Refuse("is not a known flag");
+    if (std::ranges::count(SeccompFlagNames(), flag.Text()) == 0)
+      flag.Refuse("is not a known flag");
   }
   // The rules always hold for x86-64, and the calls of every other architecture always fail.
   for (const Field& name : seccomp["architectures"].Items()) {

@@ -45,7 +45,7 @@ Result<fs::MountOptions> OptionsOf(const Mount& mount, fs::Node& root) {
   fs::MountOptions options{.type = TypeOf(mount),
                            .read_only = mount.read_only() || (inherited & ST_RDONLY) != 0,
                            .no_exec = mount.no_exec() || (inherited & ST_NOEXEC) != 0,
-                           .no_set_id = mount.no_set_id(),
+                           .no_set_id = true,  // Whatever is asked: exec honours no set-id bit.
                            .no_devices = mount.kind() != Mount::DEVPTS};
   for (const Mount::Parameter& parameter : mount.parameters()) {
     options.parameters += Cat(",", parameter.name(), "=", parameter.value());
@@ -70,8 +70,13 @@ struct Place {
 
 class Mounter {
  public:
-  Mounter(const wire::Spec& spec, HostMounts& mounts, const SyntheticFileSystems& synthetic, sentry::Kernel& kernel)
-      : spec_(spec), mounts_(mounts), synthetic_(synthetic), kernel_(kernel), view_(kernel.view()) {}
+  Mounter(const wire::Spec& spec, HostMounts& mounts, const SyntheticFileSystems& synthetic,
+          sentry::Kernel& kernel)
+      : spec_(spec),
+        mounts_(mounts),
+        synthetic_(synthetic),
+        kernel_(kernel),
+        view_(kernel.view()) {}
 
   Result<> Add(const Mount& mount, OwnedFd tree) {
     if (mount.kind() == Mount::CGROUP) return Ok{};  // It comes with sysfs.
@@ -161,7 +166,8 @@ class Mounter {
   }
 
   Result<fs::NodePtr> MakeDevice(const Mount& mount, OwnedFd file) {
-    if (mount.source() == "tty") return sentry::MakeControllingTerminalNode(kernel_, synthetic_.dev);
+    if (mount.source() == "tty")
+      return sentry::MakeControllingTerminalNode(kernel_, synthetic_.dev);
     auto device = std::make_shared<fs::DeviceNode>(
         synthetic_.dev, TRY(fs::HostFile::Adopt(view_.host(), std::move(file))), mount.mode());
     device->SetOwner([owner = std::pair(mount.uid(), mount.gid())] { return owner; });
@@ -199,7 +205,8 @@ class Mounter {
       ahead.pop_back();
       Result<fs::NodePtr> next = walk.Last({at, place.name});
       if (next.Is(ENOENT) && ahead.empty()) return place;
-      const fs::NodePtr node = TRY(next.Is(ENOENT) && make ? MakeDirectory(place) : std::move(next));
+      const fs::NodePtr node =
+          TRY(next.Is(ENOENT) && make ? MakeDirectory(place) : std::move(next));
       if (node->is_symlink()) {
         TRY(walk.CountLink());
         if (node->mount().type == "proc") return Errno{ENOENT};  // They lead to tasks: none yet.
@@ -265,7 +272,8 @@ absl::Status AddContainerMounts(const wire::Spec& spec, HostMounts& mounts,
   TRY_STATUS(Explain(mounter.ReachDirectory(directory),
                      Cat("config.json: process.cwd: cannot make ", directory)));
   for (const std::string& path : wanted.read_only_paths()) {
-    TRY_STATUS(Explain(mounter.MakeReadOnly(path), Cat("config.json: linux.readonlyPaths: ", path)));
+    TRY_STATUS(
+        Explain(mounter.MakeReadOnly(path), Cat("config.json: linux.readonlyPaths: ", path)));
   }
   for (const std::string& path : wanted.masked_paths()) {
     TRY_STATUS(Explain(mounter.Mask(path), Cat("config.json: linux.maskedPaths: ", path)));

@@ -18,10 +18,12 @@
 #include "sandbox/sentry/confinement.h"
 #include "sandbox/sentry/container.h"
 #include "sandbox/sentry/control.h"
+#include "sandbox/sentry/filters.h"
 #include "sandbox/sentry/guest_process.h"
 #include "sandbox/sentry/host_mounts.h"
 #include "sandbox/sentry/view_builder.h"
 #include "sentry/kernel.h"
+#include "sentry/profile_guard.h"
 #include "sentry/sweep.h"
 #include "sentry/table/guest_filter.h"
 #include "wire/launch.h"
@@ -48,6 +50,7 @@ struct Walled {
   OwnedFd spawner_channel;
   OwnedFd guest_proc;
   size_t max_handles = 0;
+  std::optional<sentry::Profile> profile;
 };
 
 absl::StatusOr<wire::Spec> ReadSpec() {
@@ -90,8 +93,10 @@ Result<size_t> SetOwnLimits() {
 absl::StatusOr<std::vector<GuestProcess>> StartGuest(const wire::Spec& spec,
                                                      const sentry::Trapping& trapping,
                                                      const Walled& walled) {
-  const platform::FilterProgram filter =
-      TRY_STATUS(platform::CompileFilter(trapping.GuestFilter()));
+  const std::span<const sock_filter> table = CompiledGuestFilter(trapping);
+  const platform::FilterProgram filter = walled.profile
+                                             ? walled.profile->Narrow(table)
+                                             : platform::FilterProgram(table.begin(), table.end());
   GuestStart start{spec, filter};
   std::vector<OwnedFd> pipes;  // The guest alone must hold them, or they would never end.
   for (int stream = 0; stream < 3 && !spec.container(); ++stream) {
@@ -110,6 +115,7 @@ absl::StatusOr<Walled> BuildWalls(const wire::Spec& spec, const sentry::Trapping
   TRY_STATUS(Explain(ShedInheritance(spec), "cannot set up the sentry"));
   Walled walled{.facts = sentry::HostFacts::Gather()};
   walled.mounts = TRY_STATUS(GrantMounts(spec));
+  if (spec.has_seccomp()) walled.profile.emplace(spec.seccomp());
   if (spec.terminal_streams_size() > 0) {
     walled.terminal = TRY_STATUS(Explain(OpenTerminal(walled.mounts.terminals.get()),
                                          "cannot open a terminal for the guest"));
@@ -118,7 +124,6 @@ absl::StatusOr<Walled> BuildWalls(const wire::Spec& spec, const sentry::Trapping
   walled.init = roots[0].tid();
   walled.guest_proc = roots[0].TakeProc();
   walled.max_handles = TRY_STATUS(Explain(SetOwnLimits(), "cannot set up the sentry"));
-  const platform::FilterProgram own_filter = TRY_STATUS(platform::CompileFilter(SentryFilter()));
   TRY_STATUS(EnterEmptyRoot(walled.mounts.proc.get()));
   for (GuestProcess& root : roots) TRY_STATUS(root.Proceed(platform));
   for (GuestProcess& root : roots) TRY_STATUS(root.AwaitLoader(platform));
@@ -126,7 +131,7 @@ absl::StatusOr<Walled> BuildWalls(const wire::Spec& spec, const sentry::Trapping
     walled.spawner = roots[1].tid();
     walled.spawner_channel = roots[1].TakeChannel();
   }
-  TRY_STATUS(ConfineSentry(own_filter));
+  TRY_STATUS(ConfineSentry(CompiledSentryFilter(spec.container()), spec.container()));
   return walled;
 }
 
@@ -163,10 +168,15 @@ Errno ServeRun(EventLoop& loop, sentry::Kernel& kernel, Walled& walled) {
 }
 
 Errno ServeContainer(EventLoop& loop, sentry::Kernel& kernel, Container& container,
-                     int spawner_channel) {
+                     const Walled& walled) {
   TRY(loop.Watch(wire::kControlFd, [&container] { container.ServeCommand(); }));
-  TRY(loop.Watch(spawner_channel, [&container] { container.ServeSpawner(); }));
-  TRY(kernel.platform().Start(container));
+  TRY(loop.Watch(walled.spawner_channel.get(), [&container] { container.ServeSpawner(); }));
+  platform::Supervisor* supervisor = &container;
+  if (walled.profile) {  // Never freed: the platform's threads use it.
+    supervisor =
+        new sentry::ProfileGuard(*walled.profile, container, {walled.init, walled.spawner});
+  }
+  TRY(kernel.platform().Start(*supervisor));
   return Serve(loop, kernel);
 }
 
@@ -182,7 +192,7 @@ Errno ServeContainer(EventLoop& loop, sentry::Kernel& kernel, Container& contain
   if (spec.container()) {
     const int channel = walled.spawner_channel.get();
     Container container(kernel, walled.init, walled.spawner, channel, devpts->get());
-    Fail(ErrnoStatus(ServeContainer(loop, kernel, container, channel), kWhat));
+    Fail(ErrnoStatus(ServeContainer(loop, kernel, container, walled), kWhat));
   }
   const int terminal_fd = spec.terminal_streams_size() > 0 ? spec.terminal_streams(0) : 0;
   const absl::Status ready =

@@ -69,7 +69,8 @@ absl::Status ViewBuilder::AddMounts(sentry::Kernel& kernel) {
 
 Result<> ViewBuilder::AddKernelFileSystems(sentry::Kernel& kernel) {
   TRY(Attach("/proc", sentry::MakeProcfs(kernel, synthetic_.proc), {"proc"}));
-  TRY(Attach("/sys", sentry::MakeSysfs(kernel, synthetic_.sys), {.type = "sysfs", .read_only = true}));
+  TRY(Attach("/sys", sentry::MakeSysfs(kernel, synthetic_.sys),
+             {.type = "sysfs", .read_only = true}));
   return AddDevices(kernel);
 }
 
@@ -114,8 +115,10 @@ Result<fs::NodePtr> ViewBuilder::MakeHostTree(OwnedFd tree, bool writable) {
 
 absl::StatusOr<fs::NodePtr> ViewBuilder::MakeTree(const wire::Mount& mount, GrantedTree& granted) {
   const std::string what = Cat("cannot show ", mount.guest_path(), " in the sandbox");
-  if (mount.has_symlink()) return std::make_shared<fs::GeneratedSymlink>(synthetic_.filler, mount.symlink());
-  if (mount.has_file()) return std::make_shared<fs::GeneratedFile>(synthetic_.filler, mount.file(), 0644);
+  if (mount.has_symlink())
+    return std::make_shared<fs::GeneratedSymlink>(synthetic_.filler, mount.symlink());
+  if (mount.has_file())
+    return std::make_shared<fs::GeneratedFile>(synthetic_.filler, mount.file(), 0644);
   if (mount.has_host())
     return Explain(MakeHostTree(std::move(granted.tree), !mount.read_only()), what);
 
@@ -140,7 +143,8 @@ Result<fs::NodePtr> ViewBuilder::ReachDirectory(const std::string& path, const f
       if (&at->mount() == &view_->root()->mount() && view_->Child(at, name).Is(ENOENT)) {
         TRY(at->Create(name, &name == &names.back() ? last : kPlainDirectory));
       } else {
-        view_->Attach(at, name, std::make_shared<fs::SyntheticDirectory>(synthetic_.filler, 0755), kFiller);
+        view_->Attach(at, name, std::make_shared<fs::SyntheticDirectory>(synthetic_.filler, 0755),
+                      kFiller);
       }
       next = view_->Child(at, name);
     }

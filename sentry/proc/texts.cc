@@ -113,7 +113,8 @@ std::string MountsText(const fs::View& view) {
   std::string text;
   for (const fs::Mount& mount : view.mounts()) {
     if (!IsListed(mount)) continue;
-    text += Cat(mount.type, " ", MountPath(mount), " ", mount.type, " ", Flags(mount), mount.parameters, " 0 0\n");
+    text += Cat(mount.type, " ", MountPath(mount), " ", mount.type, " ", Flags(mount),
+                mount.parameters, " 0 0\n");
   }
   return text;
 }
@@ -126,7 +127,8 @@ std::string MountInfoText(const fs::View& view) {
     const fs::Node* above = mount.root->parent().get();
     while (above != nullptr && above->mount().hidden) above = above->parent().get();
     text += Cat(mount.id, " ", above != nullptr ? above->mount().id : 0, " ", major(root->device),
-                ":", minor(root->device), " / ", MountPath(mount), " ", Flags(mount), " - ", mount.type, " ", mount.type, " ", Access(mount), mount.parameters, "\n");
+                ":", minor(root->device), " / ", MountPath(mount), " ", Flags(mount), " - ",
+                mount.type, " ", mount.type, " ", Access(mount), mount.parameters, "\n");
   }
   return text;
 }

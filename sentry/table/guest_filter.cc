@@ -1,5 +1,6 @@
 #include "sentry/table/guest_filter.h"
 
+#include "platform/loader/protocol.h"
 #include "sentry/table/table.h"
 
 namespace picket::sentry {
@@ -28,6 +29,7 @@ platform::Filter Trapping::GuestFilter() const {
       if (form.second.mask != 0) filter.rules.back().all_of.push_back(form.second);
     }
   }
+  filter.rules.push_back({platform::loader::kLoadedCall, FilterAction::kFail});
   return filter;
 }
 

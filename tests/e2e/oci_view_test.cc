@@ -20,9 +20,9 @@ class OciViewTest : public BundleTest {
   // `options` is the inside of a JSON array.
   void Mount(const std::string& type, const std::string& source, const std::string& destination,
              const std::string& options = "") {
-    bundle().Append("/mounts", Cat(R"({"type": ")", type, R"(", "source": ")", source,
-                                   R"(", "destination": ")", destination, R"(", "options": [)",
-                                   options, "]}"));
+    bundle().Append(
+        "/mounts", Cat(R"({"type": ")", type, R"(", "source": ")", source, R"(", "destination": ")",
+                       destination, R"(", "options": [)", options, "]}"));
   }
 
   // The script may use `why COMMAND`, which prints the reason for which the command fails.

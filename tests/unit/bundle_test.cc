@@ -148,8 +148,9 @@ TEST_F(ConfigTest, AnErrorNamesItsField) {
 }
 
 TEST_F(ConfigTest, RefusesWhatIsNoJsonObject) {
-  for (const std::string& text : {std::string(), std::string("[]"), std::string("{\"a\": 1e999}"),
-                                  "{\"a\":" + std::string(9999, '[') + std::string(9999, ']') + "}"}) {
+  for (const std::string& text :
+       {std::string(), std::string("[]"), std::string("{\"a\": 1e999}"),
+        "{\"a\":" + std::string(9999, '[') + std::string(9999, ']') + "}"}) {
     EXPECT_THAT(Cat(LoadText(text).status().message()),
                 testing::ContainsRegex("^config.json: (is not JSON|must be a JSON|is nested)"));
   }
@@ -217,7 +218,8 @@ TEST_F(ConfigTest, MountPointsStayInTheRootWhereverSymlinksLead) {
 
   folder().Symlink("rootfs/loop", "loop");
   for (const char* path : {"/loop", "/up/b"}) {
-    const Bundle bundle = Accepted(Mounts(Cat(R"({"type": "tmpfs", "destination": ")", path, "\"}")));
+    const Bundle bundle =
+        Accepted(Mounts(Cat(R"({"type": "tmpfs", "destination": ")", path, "\"}")));
     EXPECT_THAT(Cat(PrepareRoot(bundle).message()), StartsWith("config.json: mounts[0]: "));
   }
 }
@@ -292,10 +294,12 @@ TEST_F(ConfigTest, AProfileOfAnyLengthFitsInAFilter) {
   std::string rules = YieldRule("EQ", kValue);
   for (int count = 1; count < 100; ++count) rules += "," + YieldRule("EQ", 1000 + count);
   const wire::SeccompProfile long_one = ProfileOf(AllowingBut(rules));
-  EXPECT_EXIT(CheckFilter(sentry::Profile(long_one), [](uint64_t value) { return value == kValue; }),
-              testing::ExitedWithCode(0), "");
+  EXPECT_EXIT(
+      CheckFilter(sentry::Profile(long_one), [](uint64_t value) { return value == kValue; }),
+      testing::ExitedWithCode(0), "");
 
-  const auto longer = ProfileOf(AllowingBut(Cat(rules, ",", rules, ",", rules, ",", rules, ",", rules)));
+  const auto longer =
+      ProfileOf(AllowingBut(Cat(rules, ",", rules, ",", rules, ",", rules, ",", rules)));
   EXPECT_LT(sentry::Profile(longer).Narrow({}).size(), BPF_MAXINSNS);
 }
 

@@ -14,6 +14,7 @@
 #include <cstring>
 #include <vector>
 
+#include "platform/loader/protocol.h"
 #include "sentry/table/docs.h"
 #include "sentry/table/guest_filter.h"
 #include "tests/support/scratch.h"
@@ -84,6 +85,7 @@ std::vector<Call> SamplesOf(int number) {
 uint32_t ExpectedVerdict(const Trapping& trapping, const Call& call) {
   const SyscallRow* row = FindRow(call.number);
   if (trapping.Notifies(call.number)) return SECCOMP_RET_USER_NOTIF;
+  if (call.number == platform::loader::kLoadedCall) return SECCOMP_RET_ERRNO | ENOSYS;
   if (row == nullptr || trapping.all) return SECCOMP_RET_TRACE;
   if (row->IsDirect(call)) return SECCOMP_RET_ALLOW;
   if (row->route == Route::kRefuse) return SECCOMP_RET_ERRNO | static_cast<int>(row->error);
