@@ -75,7 +75,7 @@ void AddSettings(ProcRoot& root, const KernelConfig& config) {
   add("kernel/osrelease", config.facts.release());
   add("kernel/version", kKernelVersion);
   add("kernel/hostname", config.hostname);
-  add("kernel/domainname", "(none)");
+  add("kernel/domainname", config.domainname);
   add("kernel/cap_last_cap", kLastCapability);
   add("kernel/ngroups_max", kMaxGroups);
   add("kernel/shmall", Segments::MaxPages());

@@ -67,10 +67,9 @@ TEST_F(OciViewTest, AReadOnlyRootStillGetsItsMountPointsAndWorkingDirectory) {
   Mount("bind", folder().Path("volume"), "/shut", R"("ro")");
   Mount("bind", folder().Write("note", "text\n"), "/etc/note");
   EXPECT_THAT(Execute(Script(R"(pwd; why touch /a; why touch /shut/a; touch /open/a; ls /shut
-                                echo more >> /etc/note; why rm /etc/note
-                                flock /shut/a echo locked)")),
+                                echo more >> /etc/note; why rm /etc/note)")),
               Prints("/new/place\nRead-only file system\nRead-only file system\na\n"
-                     "Read-only file system\nlocked\n"));
+                     "Read-only file system\n"));
   EXPECT_EQ(folder().Read("note"), "text\nmore\n");
   EXPECT_EQ(OnHost("cd rootfs; find . -path ./bin -prune -o -print | sort | xargs"),
             ". ./dev ./etc ./etc/group ./etc/note ./etc/passwd ./new ./new/place ./open ./proc "
@@ -143,7 +142,7 @@ TEST_F(OciViewTest, DevHasTheDefaultsAndHarmlessAdditions) {
   EXPECT_TRUE(std::filesystem::is_empty(folder().Path("rootfs/dev")));
 }
 
-TEST_F(OciViewTest, TheConsoleIsTheFirstProcesssTerminal) {
+TEST_F(OciViewTest, TheConsoleIsTheTerminalOfTheFirstProcess) {
   bundle().Patch(R"({"process": {"terminal": true}})");
   Command command = Script("test -c /dev/console; echo hello > /dev/console");
   command.terminal = WindowSize{};
@@ -192,6 +191,8 @@ TEST_F(OciViewTest, FilesKeepTheirIdentityWhenOverlayfsCopiesThemUp) {
 TEST_F(OciViewTest, TheHostsEditsShowAndItsLocksCountOnReadOnlyVolumes) {
   const std::string lock = folder().Write("volume/lock", "");
   Mount("bind", "volume", "/data", R"("ro")");
+  // Busybox has no flock.
+  for (const char* path : {"/usr", "/lib", "/lib64"}) Mount("rbind", path, path, R"("ro")");
   Process container(Script(R"(exec 3< /data/lock; flock 3; cat /etc/group > /dev/null; echo ready
                               read -r line; cat /etc/group /added/file)"));
   ASSERT_TRUE(container.Await("ready"));
