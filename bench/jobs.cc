@@ -1,5 +1,7 @@
 #include "bench/jobs.h"
 
+#include <unistd.h>
+
 #include <vector>
 
 #include "base/strings.h"
@@ -86,6 +88,16 @@ std::span<const Job> Jobs() {
       Call("gate-throughput", /*calls_the_host=*/true),
   };
   return kJobs;
+}
+
+Job ContainerStart() {
+  constexpr std::string_view kMakeBundle = R"sh(
+    mkdir -p rootfs/bin
+    cp /bin/busybox rootfs/bin/true
+    "$PROGRAMS/picket-oci" spec
+    sed -i 's/"terminal": true/"terminal": false/; s/\["sh"]/["true"]/' config.json
+  )sh";
+  return {"container-start", Kind::kStartUp, kMakeBundle, {Cat("picket-bench-", getpid())}, ""};
 }
 
 }  // namespace picket::bench

@@ -28,4 +28,7 @@ struct Job {
 
 std::span<const Job> Jobs();
 
+// For the peers of Runtimes. Its command is a container's id.
+Job ContainerStart();
+
 }  // namespace picket::bench

@@ -31,6 +31,7 @@ struct Options {
   Words peers;
   int rounds = 5;
   std::string mode = "review";
+  std::string runtime;
 };
 
 volatile std::sig_atomic_t interruption = 0;
@@ -92,8 +93,10 @@ Row Measure(const Runner& runner, const Job& job, const std::vector<Peer>& peers
 
 int Compare(const Runner& runner, Options options) {
   if (!options.peers.empty()) options.peers.emplace_back(Peers().front().name);
-  const std::vector<Peer> peers = Pick(Peers(), options.peers);
-  const std::vector<Job> jobs = Pick(Jobs(), options.jobs);
+  const bool containers = !options.runtime.empty();
+  const std::vector<Peer> peers = Pick(containers ? Runtimes() : Peers(), options.peers);
+  const std::vector<Job> jobs =
+      containers ? std::vector{ContainerStart()} : Pick(Jobs(), options.jobs);
 
   std::vector<Row> rows;
   bool complete = true;
@@ -125,7 +128,9 @@ int CompareInScratchFolder(const Options& options) {
   for (const int number : {SIGHUP, SIGINT, SIGTERM}) {
     std::signal(number, [](int caught) { interruption = caught; });
   }
-  const Setting setting = {files::read_symlink("/proc/self/exe").parent_path(), options.mode};
+  const Setting setting = {.programs = files::read_symlink("/proc/self/exe").parent_path(),
+                           .mode = options.mode,
+                           .runtime = options.runtime};
   return Compare(Runner(setting, scratch), options);
 }
 
@@ -142,6 +147,9 @@ int Main(int argc, char** argv) {
   app.add_option("--mode", options.mode, "Picket's mode")
       ->capture_default_str()
       ->check(CLI::IsMember({"review", "workspace-write"}));
+  app.add_option("--oci", options.runtime,
+                 "Instead, time a container's start under this OCI runtime and under picket-oci")
+      ->excludes("JOB", "--peer", "--mode");
   CLI11_PARSE(app, argc, argv);
   return CompareInScratchFolder(options);
 }

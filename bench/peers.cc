@@ -19,8 +19,21 @@ constexpr auto kPeers = std::to_array<Peer>({
     {"trap-all", [](const Setting& setting) { return Picket(setting, "--trap", "all"); }},
 });
 
+Words RunContainer(const std::string& runtime, const char* state) {
+  return {runtime, "--root", state, "run"};
+}
+
+constexpr auto kRuntimes = std::to_array<Peer>({
+    {"other runtime",
+     [](const Setting& setting) { return RunContainer(setting.runtime, "other"); }},
+    {"picket-oci",
+     [](const Setting& setting) { return RunContainer(setting.programs + "/picket-oci", "ours"); }},
+});
+
 }  // namespace
 
 std::span<const Peer> Peers() { return kPeers; }
+
+std::span<const Peer> Runtimes() { return kRuntimes; }
 
 }  // namespace picket::bench

@@ -14,6 +14,7 @@ struct Setting {
   std::string programs;  // The folder of `picket` and `picket-bench-calls`.
   std::string mode;      // Picket's --mode.
   Words options;         // Its others.
+  std::string runtime;   // The OCI runtime to compare `picket-oci` with.
 };
 
 struct Peer {
@@ -24,5 +25,8 @@ struct Peer {
 
 // The first is the host itself, to which the others are compared.
 std::span<const Peer> Peers();
+
+// For ContainerStart: that other runtime, then `picket-oci`.
+std::span<const Peer> Runtimes();
 
 }  // namespace picket::bench
