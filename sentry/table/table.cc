@@ -56,7 +56,7 @@ constexpr SyscallRow Refuse(Named call, int error, Text reason) {
 constexpr Text kExec =
     "64-bit programs only. Set-id bits have no effect. No ETXTBSY for a file that is open for "
     "writing.";
-constexpr Text kNoSetIdOnHost = "A host tree gets no set-id bit.";
+constexpr Text kNoSetIdOnHost = "Outside a container, a host tree gets no set-id bit.";
 constexpr Text kRestartsTimeout = "An ignored signal starts the timeout again, once.";
 constexpr Text kSentForCaller =
     "A Unix datagram that is sent to an address does not carry its sender's credentials.";

@@ -19,7 +19,9 @@ class OciViewTest : public BundleTest {
 
   // `options` is the inside of a JSON array.
   void Mount(const std::string& type, const std::string& source, const std::string& destination,
-             const std::string& options = "") {
+             std::string options = "") {
+    // As engines do, and as runc needs.
+    if (type.ends_with("bind")) options += Cat(options.empty() ? "" : ", ", "\"", type, "\"");
     bundle().Append(
         "/mounts", Cat(R"({"type": ")", type, R"(", "source": ")", source, R"(", "destination": ")",
                        destination, R"(", "options": [)", options, "]}"));
@@ -95,10 +97,10 @@ TEST_F(OciViewTest, MountsGoInOrderAndSymlinksStayInside) {
 TEST_F(OciViewTest, OnlyRbindTakesMountsBeneathItsSource) {
   const std::string setup = "mount -t tmpfs none volume/below; touch volume/below/file";
   folder().MakeDirectory("volume/below");
-  Mount("bind", "volume", "/a", R"("rbind", "ro")");
+  Mount("rbind", "volume", "/a", R"("ro")");
   EXPECT_THAT(Execute(After(setup, "ls /a/below; why rm /a/below/file")),
               Prints("file\nRead-only file system\n"));
-  Mount("bind", "volume", "/b", R"("bind")");
+  Mount("bind", "volume", "/b");
   EXPECT_THAT(Execute(After(setup, "true")).errors, HasSubstr("mounts[8]: "));
 }
 
