@@ -10,9 +10,17 @@ namespace {
 using wire::AuditEvent;
 using wire::PortRequest;
 
+constexpr uint16_t kNameServerPort = 53;
 constexpr int kAcceptsPerTurn = 16;
 constexpr int kLastSteps = 256;  // Enough to empty a socket's buffer.
 constexpr int kGuestBuffer = 1024 * 1024;
+
+Result<> CheckUnderPolicy(const PortRequest::Bind& wanted) {
+  if (wanted.echo()) return Errno{EACCES};
+  // The guest could answer the gate's own look-ups, and so choose what an allowed name means.
+  if (wanted.local().port() == kNameServerPort) return Errno{EACCES};
+  return Ok{};
+}
 
 Result<OwnedFd> MakeSocket(const PortRequest::Bind& wanted, int family) {
   const int type = wanted.udp() ? SOCK_DGRAM : SOCK_STREAM;
@@ -117,7 +125,12 @@ Result<> Ports::StartBind(Binding& binding) {
   }
   last_id_ = wanted.port();
   if (wanted.udp()) RequireDataSocket(binding.guest.get(), true);
-  if (wanted.echo() && (!wanted.udp() || !commons_.router.open())) return Errno{EACCES};
+  if (wanted.echo() && !wanted.udp()) return Errno{EINVAL};
+  if (!commons_.router.open()) {
+    TRY(CheckUnderPolicy(wanted));
+    // From an address that is not its own, it could pass for a peer that may be answered.
+    binding.request.mutable_bind()->clear_free_bind();
+  }
   if (ports_.size() >= limit_) return Errno{ENOBUFS};
 
   const Endpoint local = ReadEndpoint(wanted.local());
@@ -193,8 +206,8 @@ void Ports::Release(uint64_t id) {
   if (!port || !port.mapped().datagrams) return;
   // Datagrams that were sent just before it are still to go out.
   DatagramPort& datagrams = *port.mapped().datagrams;
-  for (int i = 0; i < kLastSteps && datagrams.SendOut() == DatagramPort::Progress::kMoreToSend;) {
-    ++i;
+  for (int i = 0; i < kLastSteps; ++i) {
+    if (datagrams.SendOut() != DatagramPort::Progress::kMoreToSend) return;
   }
 }
 

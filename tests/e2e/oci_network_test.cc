@@ -144,10 +144,12 @@ class OciNetworkTest : public BundleTest {
     Bind(bundle(), bundle().folder().Write("resolv.conf", settings), "/etc/resolv.conf");
   }
 
-  void Police(const std::string& network) {
+  void Police(const std::string& network, const std::string& resolver = "nameserver 127.0.0.1\n") {
     bundle().folder().Write("policies/strict.yaml", "network: " + network);
     bundle().Patch(R"({"annotations": {"io.picket.policy": "strict"}})");
     UseOwnFolders();
+    // Or the gate would be given this machine's.
+    GiveResolver(resolver);
   }
 
   void UseOwnFolders() {
@@ -447,11 +449,29 @@ TEST_F(OciNetworkTest, APolicyLetsPeersInAndLogsThem) {
   EXPECT_EQ(far()("select.select([silent], [], [], 0)[0]"), "[]");
 }
 
+TEST_F(OciNetworkTest, APolicyLetsNobodyPassForANameServerOrAPeer) {
+  Police("{default: deny}");
+  TestBundle open;
+  Join(open);
+  Puppet policed(RunInterpreter(bundle()));
+  Puppet unpoliced(RunInterpreter(open));
+  // Option 15 is IP_FREEBIND.
+  const std::string borrow =
+      "u = make(FAR6, SOCK_DGRAM); u.setsockopt(SOL_IP, 15, 1); u.bind((FAR6, 1))";
+  EXPECT_EQ(policed(borrow), "EADDRNOTAVAIL");
+  EXPECT_EQ(unpoliced(borrow), "ok");
+  for (const char* bind : {"udp(LO, 53).close()", "server('', 53).close()"}) {
+    EXPECT_EQ(policed(bind), "EACCES");
+    EXPECT_EQ(unpoliced(bind), "ok");
+  }
+  EXPECT_EQ(policed("udp(LO, 54).close()"), "ok");
+}
+
 TEST_F(OciNetworkTest, APolicyAnswersNamesInside) {
   far().Do("asked = name_server(FAR, {'db.example.com': FAR, 'other.example.com': FAR})");
   far().Do("s = server(FAR, 5432)");
-  GiveResolver("nameserver 10.9.0.2\nsearch example.com\noptions ndots:5\n");
-  Police("{allow: ['db:5432', '10.9.0.0/24:5432']}");
+  Police("{allow: ['db:5432', '10.9.0.0/24:5432']}",
+         "nameserver 10.9.0.2\nsearch example.com\noptions ndots:5\n");
   Puppet guest(RunInterpreter(bundle()));
   EXPECT_EQ(guest("gethostbyname('db')"), "198.18.0.1");
   guest.Do("create_connection(('db', 5432)).send(b'hi\\n')");
