@@ -124,8 +124,8 @@ absl::StatusOr<std::string> StartShim(const Invocation& invocation) {
   const OwnedFd listener = TRY_STATUS(Explain(Listen(socket), "cannot listen on " + socket));
   const Result<pid_t> shim = Checked(fork());
   if (shim.ok() && *shim > 0) return address;
-  const absl::Status failure = shim.ok() ? RunShim(invocation, listener.get(), socket)
-                                         : ErrnoStatus(shim.error(), "cannot fork");
+  absl::Status failure = shim.ok() ? RunShim(invocation, listener.get(), socket)
+                                   : ErrnoStatus(shim.error(), "cannot fork");
   unlink(socket.c_str());
   return failure;
 }

@@ -84,9 +84,8 @@ Container::Container(const Context& context, const api::CreateRequest& request,
 
 Container::ProcessPtr Container::NewProcess(std::string exec_id, std::string description,
                                             StreamNames names) const {
-  return ProcessPtr(new Process{.exec_id = std::move(exec_id),
-                                .description = std::move(description),
-                                .streams{context_.reaper, owner_, std::move(names)}});
+  return std::make_shared<Process>(std::move(exec_id), std::move(description), context_.reaper,
+                                   owner_, std::move(names));
 }
 
 absl::StatusOr<Container::ProcessPtr> Container::Find(const std::string& exec_id) {
@@ -112,7 +111,7 @@ absl::StatusOr<std::shared_ptr<Container>> Container::Create(const Context& cont
   TRY_STATUS(StoreOptions(request.bundle(), options));
 
   std::shared_ptr<Container> container(new Container(context, request, options));
-  const absl::Status built = container->Build(request);
+  absl::Status built = container->Build(request);
   if (built.ok()) return container;
   WarnIfFailed(container->runtime_.Delete());
   WarnIfFailed(UnmountRoot(request.bundle()));
@@ -253,6 +252,7 @@ void Container::WatchFirst(std::optional<OomWatch> memory) {
     context_.publisher.Publish(kOutOfMemory, Naming(""));
   }
   first_->streams.Drain();
+  runtime_.PassOnLastError();
 
   const auto alone = [this] {
     return std::ranges::none_of(execs_, [](const auto& exec) {
@@ -384,7 +384,7 @@ absl::StatusOr<api::StatsResponse> Container::Stats() const {
 absl::StatusOr<api::DeleteResponse> Container::Delete(const std::string& exec_id) {
   const ProcessPtr process = TRY_STATUS(Find(exec_id));
   TRY_STATUS(BeginDeleting(*process));
-  const absl::Status removed = process == first_ ? Remove() : absl::OkStatus();
+  absl::Status removed = process == first_ ? Remove() : absl::OkStatus();
   if (removed.ok()) Retire(*process);
 
   const absl::MutexLock lock(&mu_);

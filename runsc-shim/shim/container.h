@@ -64,6 +64,11 @@ class Container : public std::enable_shared_from_this<Container> {
  private:
   // All that can change in it is guarded by mu_.
   struct Process {
+    Process(std::string id, std::string json, Reaper& reaper, const StreamOwner& owner,
+            StreamNames names)
+        : exec_id(std::move(id)),
+          description(std::move(json)),
+          streams(reaper, owner, std::move(names)) {}
     pid_t pid() const { return child ? child->pid() : 0; }
 
     const std::string exec_id;

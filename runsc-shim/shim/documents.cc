@@ -48,7 +48,7 @@ std::vector<LogEntry> ParseLog(std::string_view text) {
 
 absl::StatusOr<std::vector<pid_t>> ParsePids(std::string_view text) {
   const Json list = Parse(text);
-  const absl::Status malformed = absl::InternalError("the runtime's list of pids is malformed");
+  absl::Status malformed = absl::InternalError("the runtime's list of pids is malformed");
   if (!list.is_array() && !list.is_null()) return malformed;
   std::vector<pid_t> pids;
   for (const Json& pid : list) {

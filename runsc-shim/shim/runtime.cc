@@ -16,6 +16,7 @@ namespace {
 
 constexpr const char* kDefaultRoot = "/run/containerd/picket";
 constexpr const char* kFirstPidFile = "/init.pid";
+constexpr const char* kContainerLog = "/log.json";
 constexpr size_t kMaxOutput = 16 << 20;
 
 absl::StatusOr<Program> RuntimeProgram() {
@@ -46,15 +47,13 @@ absl::StatusOr<std::string> ReadBack(const OwnedFd& file) {
   return Explain(ReadAll(file.get(), kMaxOutput), "cannot read the runtime's output");
 }
 
-// Passes the log's warnings on to containerd, and returns its last error.
-std::string TakeLog(const std::string& path) {
+std::vector<std::string> Logged(const std::string& path, std::string_view level) {
   const Result<std::string> text = ReadFile(path, kMaxOutput);
-  std::string error;
+  std::vector<std::string> messages;
   for (const LogEntry& entry : ParseLog(text.ok() ? *text : "")) {
-    if (entry.level == "error") error = entry.message;
-    if (entry.level == "warning") LogWarning(entry.message);
+    if (entry.level == level) messages.push_back(entry.message);
   }
-  return error;
+  return messages;
 }
 
 absl::StatusOr<pid_t> ReadPidFile(const std::string& path) {
@@ -80,7 +79,7 @@ std::string Runtime::ScratchPath(std::string_view suffix) {
 absl::Status Runtime::Run(const Words& command, std::vector<int> streams) {
   // Commands overlap, so each has its own log. The container goes on writing to that of `create`.
   const bool creates = command[0] == "create";
-  const std::string log = creates ? bundle_ + "/log.json" : ScratchPath(".log");
+  const std::string log = creates ? bundle_ + kContainerLog : ScratchPath(".log");
   const absl::Cleanup remove = [&] {
     if (!creates) unlink(log.c_str());
   };
@@ -100,10 +99,11 @@ absl::Status Runtime::Run(const Words& command, std::vector<int> streams) {
   program.descriptors = std::move(streams);
 
   const int status = TRY_STATUS(RunToEnd(reaper_, program));
-  const std::string error = TakeLog(log);
+  for (const std::string& warning : Logged(log, "warning")) LogWarning(Cat(id_, ": ", warning));
   if (status == 0) return absl::OkStatus();
-  return absl::UnknownError(Cat("OCI runtime ", command[0],
-                                " failed: ", error.empty() ? Cat("exit status ", status) : error));
+  const Words errors = Logged(log, "error");
+  return absl::UnknownError(Cat("OCI runtime ", command[0], " failed: ",
+                                errors.empty() ? Cat("exit status ", status) : errors.back()));
 }
 
 absl::StatusOr<std::shared_ptr<Child>> Runtime::RunDetached(Words command,
@@ -161,6 +161,11 @@ absl::StatusOr<std::vector<pid_t>> Runtime::Pids() {
 absl::Status Runtime::Delete() { return Run({"delete", "--force", id_}); }
 
 absl::StatusOr<pid_t> Runtime::FirstPid() const { return ReadPidFile(bundle_ + kFirstPidFile); }
+
+void Runtime::PassOnLastError() const {
+  const Words errors = Logged(bundle_ + kContainerLog, "error");
+  if (!errors.empty()) LogError(Cat(id_, ": ", errors.back()));
+}
 
 absl::StatusOr<std::string> RuntimeFeatures(Reaper& reaper) {
   const OwnedFd output = TRY_STATUS(InMemory(""));

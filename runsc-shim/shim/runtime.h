@@ -32,6 +32,8 @@ class Runtime {
   absl::Status Delete();
 
   absl::StatusOr<pid_t> FirstPid() const;
+  // If the sandbox itself failed, says why in containerd's log. The bundle will not last.
+  void PassOnLastError() const;
 
  private:
   using Words = std::vector<std::string>;

@@ -190,6 +190,28 @@ TEST_P(ShimTest, AKilledShimLeavesNothing) {
   EXPECT_THAT(Execute({{"ls", "/run/containerd/picket/default"}}), Prints(Not(HasSubstr(name))));
 }
 
+TEST_P(ShimTest, ASandboxsOwnFailureIsInContainerdsLog) {
+  const std::string name = Detached({}, Idle());
+  const Outcome gate = Execute({{"pgrep", "--parent", Cat(TaskPid(name)), "picket-gate"}});
+  ASSERT_THAT(gate, Succeeds());
+  ASSERT_EQ(kill(std::stoi(gate.output), SIGKILL), 0);
+  EXPECT_TRUE(Eventually([&] {
+    return testing::Value(ReadFile("/run/engine/containerd.log"),
+                          testing::ContainsRegex(Cat("picket: ", name, ": [^\n]*gate")));
+  }));
+}
+
+TEST_P(ShimTest, ExecsLeaveNothingInTheShim) {
+  const std::string name = Detached({}, Idle());
+  const Command holdings = {
+      Shell(Cat("cd /proc/", ShimPid(name), "; ls -l fd | grep -vc socket; ls ", kBundles, name))};
+  const std::string before = Execute(holdings).output;
+  const std::string exec = Cat("ctr tasks exec --exec-id e{} ", name, " echo {}");
+  EXPECT_THAT(Execute({Shell(Cat("seq 24 | xargs -P 8 -I {} ", exec, " | sort -n"))}),
+              Prints(Execute({{"seq", "24"}}).output));
+  EXPECT_TRUE(Eventually([&] { return Execute(holdings).output == before; }));
+}
+
 TEST_P(ShimTest, APodHasOneShimWhichGoesWithItsLastContainer) {
   const std::string first = Detached({}, Idle());
   const std::string second = Detached({"--annotation", kSandboxId + first}, Idle());
