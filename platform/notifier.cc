@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 
 #include <algorithm>
@@ -30,8 +31,11 @@ void Notifier::Serve() {
   while (true) {
     seccomp_notif request{};
     if (ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_RECV, &request) < 0) {
-      if (errno == ENOENT || errno == EINTR) continue;  // The caller was interrupted or killed.
-      std::abort();  // Nobody would answer the guest; this ends it.
+      if (errno != ENOENT && errno != EINTR) std::abort();  // Nobody would answer the guest.
+      // The caller was interrupted or killed; or all have gone, and we would spin.
+      pollfd listener{listener_.get(), POLLIN};
+      if (poll(&listener, 1, 0) > 0 && (listener.revents & POLLHUP) != 0) return;
+      continue;
     }
     const Tid tid{static_cast<pid_t>(request.pid)};
     Call call{.number = request.data.nr};
