@@ -165,8 +165,18 @@ void AddProcessOptions(CLI::App& app, RunOptions& options) {
            });
   AddParsed(app, "--user", "UID[:GID]", "Who the command is inside (default: you)",
             options.config.user, ParseUser);
+}
+
+void AddLimitOptions(CLI::App& app, policy::Limits& limits) {
+  app.option_defaults()->group("Limits");
   AddParsed(app, "--timeout", "DURATION", "End the sandbox after this long, such as 30s or 5m",
-            options.timeout, ParseDuration);
+            limits.timeout, policy::ParseDuration);
+  AddParsed(app, "--memory", "SIZE", "The most memory that it may use, such as 512M or 1.5G",
+            limits.memory, policy::ParseMemory);
+  AddParsed(app, "--cpus", "NUMBER", "How many CPUs' worth of time it may use, such as 2 or 0.5",
+            limits.cpus, policy::ParseCpus);
+  AddParsed(app, "--pids", "NUMBER", "The most processes and threads that it may have at once",
+            limits.pids, policy::ParsePids);
 }
 
 void AddCallOptions(CLI::App& app, RunOptions& options) {
@@ -188,6 +198,7 @@ void AddRun(CLI::App& parent, Command& chosen, const std::vector<std::string>& c
   AddFileOptions(app, options.config);
   AddNetworkOptions(app, options);
   AddProcessOptions(app, options);
+  AddLimitOptions(app, options.limits);
   AddCallOptions(app, options);
 }
 

@@ -6,16 +6,12 @@
 #include <optional>
 #include <string_view>
 
-#include "absl/time/time.h"
 #include "base/status.h"
 #include "base/strings.h"
 #include "policy/network.h"
 
 namespace picket::cli {
 namespace {
-
-// Far from where adding it to the present would overflow.
-constexpr absl::Duration kLongest = absl::Hours(100 * 365 * 24);
 
 absl::Status Expected(std::string_view what, const std::string& text) {
   return absl::InvalidArgumentError(Cat("expected ", what, ", not '", text, "'"));
@@ -32,16 +28,6 @@ std::optional<uint32_t> ParseId(std::string_view text) {
 }
 
 }  // namespace
-
-absl::StatusOr<std::chrono::nanoseconds> ParseDuration(const std::string& text) {
-  const bool bare = text.find_first_not_of("0123456789.") == std::string::npos;
-  absl::Duration duration;
-  if (!absl::ParseDuration(bare ? text + "s" : text, &duration) ||
-      duration < absl::Nanoseconds(1) || duration > kLongest) {
-    return Expected("a positive duration such as 30s, 5m or 1h30m", text);
-  }
-  return absl::ToChronoNanoseconds(duration);
-}
 
 absl::StatusOr<sandbox::Share> ParseShare(const std::string& text) {
   const size_t split = text.rfind(":/");

@@ -1,16 +1,12 @@
 // The values that options take. An error says what was expected; the caller adds the option's name.
 #pragma once
 
-#include <chrono>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "sandbox/config.h"
 
 namespace picket::cli {
-
-// "30s", "1h30m", "250ms"; a bare number is seconds. Greater than zero.
-absl::StatusOr<std::chrono::nanoseconds> ParseDuration(const std::string& text);
 
 // HOST[:GUEST]. GUEST is absolute, so the split is at the last ":/" and HOST may have colons.
 absl::StatusOr<sandbox::Share> ParseShare(const std::string& text);

@@ -17,6 +17,7 @@
 #include "policy/reader.h"
 #include "sandbox/launch.h"
 #include "sandbox/lifecycle.h"
+#include "sandbox/limits.h"
 #include "sandbox/paths.h"
 #include "sandbox/pump.h"
 #include "sandbox/spec.h"
@@ -83,12 +84,29 @@ int ExitStatus(const Outcome& outcome) {
   return kExitFailed;
 }
 
-void ReportOutcome(const RunOptions& options, const Outcome& outcome) {
+// If the sentry was the victim, the run has still ended for want of memory, not by our fault.
+void NoteOutOfMemory(int64_t kills, int64_t limit, Outcome& outcome) {
+  const std::string cause =
+      Cat("the sandbox reached its memory limit of ", policy::FormatBytes(limit));
+  if (outcome.kind == Outcome::Kind::kFailed) {
+    outcome.kind = Outcome::Kind::kSignaled;
+    outcome.code = SIGKILL;
+  }
+  if (outcome.kind == Outcome::Kind::kSignaled && outcome.code == SIGKILL) {
+    outcome.message = "killed: " + cause;
+  } else {
+    outcome.message =
+        Cat(cause, ", and ", kills, kills == 1 ? " process was" : " processes were", " killed");
+  }
+}
+
+void ReportOutcome(const RunOptions& options, const policy::Limits& limits,
+                   const Outcome& outcome) {
   if (options.config.stats && !outcome.stats.empty()) {
     WriteAll(STDERR_FILENO, FormatStats(outcome.stats)).IgnoreError();
   }
-  if (outcome.kind == Outcome::Kind::kTimedOut && options.timeout) {
-    LogError(Cat("timed out after ", absl::FormatDuration(absl::FromChrono(*options.timeout))));
+  if (outcome.kind == Outcome::Kind::kTimedOut && limits.timeout) {
+    LogError(Cat("timed out after ", absl::FormatDuration(absl::FromChrono(*limits.timeout))));
   } else if (!outcome.message.empty()) {
     LogError(outcome.message);
   }
@@ -118,14 +136,16 @@ absl::StatusOr<int> Execute(const RunOptions& options) {
   policy::Policy policy = TRY_STATUS(LoadPolicy(options, grants));
   sandbox::NetworkPlan network = TRY_STATUS(
       sandbox::PlanNetwork(config.network, std::move(policy.network), grants, caller.environment));
+  const policy::Limits limits = policy::Tighter(options.limits, policy.limits);
   sandbox::Supervision supervision{.sentry_program = TRY_STATUS(sandbox::FindSentry()),
-                                   .timeout = options.timeout};
+                                   .timeout = limits.timeout};
   const OwnedFd trace = options.trace ? TRY_STATUS(OpenTrace(*options.trace)) : OwnedFd();
   if (trace.valid()) supervision.trace = trace.get();
 
   for (const std::string& kept : sandbox::SettleAbandoned(store)) {
     LogWarning(Cat("an earlier run was killed with unapplied changes: ", NextSteps(kept)));
   }
+  std::unique_ptr<sandbox::RunLimits> imposed = TRY_STATUS(sandbox::RunLimits::Impose(limits));
   sandbox::StoredSandbox stored = TRY_STATUS(sandbox::OpenForRun(store, config, grants));
   const std::string name = stored.name();
   const sandbox::Places places{.state = store.path(),
@@ -133,13 +153,18 @@ absl::StatusOr<int> Execute(const RunOptions& options) {
                                .workspace_layer = stored.LayerPath(sandbox::LayerKind::kWorkspace)};
   wire::Spec spec = sandbox::BuildSpec(config, grants, caller, places);
   sandbox::AddNetwork(network, spec);
+  imposed->Describe(spec);
   sandbox::AuditLog audit(store.AuditLogPath(name));
-  const Outcome outcome =
+  Outcome outcome =
       sandbox::Supervise(std::move(spec), supervision, audit, std::move(network.gate));
+  if (const int64_t kills = imposed->OutOfMemoryKills(); kills > 0 && limits.memory) {
+    NoteOutOfMemory(kills, *limits.memory, outcome);
+  }
+  imposed.reset();
   const absl::StatusOr<size_t> changes = sandbox::Settle(store, std::move(stored));
 
   if (!outcome.hurried || sandbox::PollOne(STDERR_FILENO, POLLOUT, kStalledMilliseconds) != 0) {
-    ReportOutcome(options, outcome);
+    ReportOutcome(options, limits, outcome);
     if (const std::string refusals = audit.DescribeRefusals(); !refusals.empty()) LogInfo(refusals);
     if (const std::string losses = audit.DescribeLosses(); !losses.empty()) LogWarning(losses);
     ReportChanges(name, changes);

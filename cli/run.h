@@ -1,11 +1,11 @@
 // `picket run`.
 #pragma once
 
-#include <chrono>
 #include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "policy/limits.h"
 #include "sandbox/config.h"
 
 namespace picket::cli {
@@ -13,7 +13,7 @@ namespace picket::cli {
 struct RunOptions {
   sandbox::Config config;
   std::optional<std::string> policy_file;
-  std::optional<std::chrono::nanoseconds> timeout;
+  policy::Limits limits;
   std::optional<std::string> trace;  // A file, or "-" for standard error.
 };
 

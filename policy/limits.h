@@ -15,6 +15,8 @@ struct Limits {
   std::optional<int64_t> memory;  // Bytes.
   std::optional<double> cpus;
   std::optional<int64_t> pids;
+
+  bool operator==(const Limits&) const = default;
 };
 
 // The lower of each.

@@ -181,6 +181,25 @@ absl::Status ReadNetwork(const Value& section, wire::NetworkPolicy& network) {
        {"ca_files"}});
 }
 
+template <typename T>
+Read Parsed(std::optional<T>& target, absl::StatusOr<T> (*parse)(const std::string&)) {
+  return [&target, parse](const Value& value) -> absl::Status {
+    const absl::StatusOr<T> parsed = parse(TRY_STATUS(TextOf(value)));
+    if (!parsed.ok()) return value.Error(Cat(parsed.status().message()));
+    target = *parsed;
+    return absl::OkStatus();
+  };
+}
+
+absl::Status ReadLimits(const Value& section, Limits& limits) {
+  return ReadKeys(section, {{"timeout", Parsed(limits.timeout, ParseDuration)},
+                            {"memory", Parsed(limits.memory, ParseMemory)},
+                            {"cpus", Parsed(limits.cpus, ParseCpus)},
+                            {"pids", Parsed(limits.pids, ParsePids)},
+                            {"disk"},
+                            {"max_output"}});
+}
+
 absl::Status ReadSections(const Value& root, Policy& policy) {
   return ReadKeys(
       root, {{"network", [&](const Value& value) { return ReadNetwork(value, policy.network); }},
@@ -188,7 +207,7 @@ absl::Status ReadSections(const Value& root, Policy& policy) {
              {"commands"},
              {"secrets"},
              {"syscalls"},
-             {"limits"},
+             {"limits", [&](const Value& value) { return ReadLimits(value, policy.limits); }},
              {"approvals"},
              {"artifacts"}});
 }

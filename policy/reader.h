@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "policy/limits.h"
 #include "wire/policy.pb.h"
 
 namespace picket::policy {
@@ -15,6 +16,7 @@ namespace picket::policy {
 struct Policy {
   // Its `unix_sockets` are as written, and so may be relative.
   wire::NetworkPolicy network;
+  Limits limits;
 };
 
 // Errors start with "`file_name`:LINE: ".

@@ -68,7 +68,12 @@ absl::StatusOr<std::optional<policy::Policy>> LoadPolicy(const Bundle& bundle,
         Cat(annotated ? Cat("config.json: annotations: ", kAnnotation, ": ") : "", "'",
             Printable(name), "' is not a policy's name, which has no slash and no leading dot"));
   }
-  return std::optional(TRY_STATUS(ReadNamed(choice.directory, name)));
+  policy::Policy policy = TRY_STATUS(ReadNamed(choice.directory, name));
+  if (policy.limits != policy::Limits()) {
+    return absl::InvalidArgumentError(
+        Cat("policy '", name, "': limits: a container's limits are set through its engine"));
+  }
+  return std::optional(std::move(policy));
 }
 
 }  // namespace picket::oci

@@ -7,6 +7,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "base/number_list.h"
 #include "base/status.h"
 #include "base/strings.h"
 #include "runsc-shim/resources.h"
@@ -69,13 +70,7 @@ json Cpuset(const CgroupDirectory& cpuset) {
   for (const char* name : {"cpus", "mems"}) {
     const Result<std::string> text = cpuset.Read(
         cpuset.hierarchy.unified ? Cat("cpuset.", name, ".effective") : Cat("cpuset.", name));
-    if (!text.ok()) continue;
-    for (const absl::string_view range : absl::StrSplit(*text, ',', absl::SkipEmpty())) {
-      const Words ends = absl::StrSplit(range, '-');
-      for (uint64_t i = ToNumber(ends.front()); i <= ToNumber(ends.back()); ++i) {
-        lists[name].push_back(i);
-      }
-    }
+    if (text.ok()) lists[name] = ParseNumberList(*text);
   }
   return lists;
 }

@@ -14,6 +14,7 @@
 #include "sandbox/child.h"
 #include "sandbox/host_trials.h"
 #include "sandbox/launch.h"
+#include "sandbox/limits.h"
 #include "sandbox/paths.h"
 #include "sandbox/store.h"
 
@@ -114,6 +115,26 @@ HostCheck CheckKcmp(const IdMaps* maps) {
                "use a kernel with CONFIG_KCMP (in a container: --cap-add SYS_PTRACE)");
 }
 
+// The child allocates, which is safe only because nothing here starts a thread.
+HostCheck CheckCgroup() {
+  HostCheck check{"cgroup", Status::kWarning, "cannot be tried", CgroupRemedy()};
+  const Result<OwnedFd> answer = MemoryFile("");
+  if (!answer.ok()) return check;
+  absl::StatusOr<Child> child = Child::Start([&answer] {
+    const auto imposed = RunLimits::Impose({.memory = int64_t{1} << 30, .cpus = 1});
+    const std::string text = imposed.ok() ? (*imposed)->Means() : Cat(imposed.status().message());
+    return WriteAll(answer->get(), text.substr(0, text.find(';'))).ok() && imposed.ok() ? 0 : 1;
+  });
+  if (!child.ok()) return check;
+  const Result<int> status = child->Reap();
+  lseek(answer->get(), 0, SEEK_SET);
+  if (const Result<std::string> text = ReadAll(answer->get(), 4096); text.ok())
+    check.detail = *text;
+  if (status.ok() && *status == 0) return {.name = check.name, .detail = check.detail};
+  check.remedy = "only --memory and --cpus need it; " + check.remedy;
+  return check;
+}
+
 // Programs that a guest builds are files in the state directory, and are mapped from there.
 absl::StatusOr<std::string> TryStateDirectory() {
   std::string directory = TRY_STATUS(Store::Open()).path();
@@ -149,6 +170,7 @@ std::vector<HostCheck> CheckHost() {
       CheckSyncWakeUp(),
       CheckPtrace(usable),
       CheckKcmp(usable),
+      CheckCgroup(),
       JudgePath("state-folder", TryStateDirectory(),
                 "set PICKET_STATE_DIR to a folder of your own that has room and is not on a "
                 "noexec mount"),

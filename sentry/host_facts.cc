@@ -33,8 +33,9 @@ constexpr std::array kSettings = {
 
 }  // namespace
 
-HostFacts HostFacts::Gather() {
+HostFacts HostFacts::Gather(const wire::Limits& limits) {
   HostFacts facts;
+  facts.limits_ = Limits::Open(limits);
   for (const char* path : kLive) {
     Result<OwnedFd> file = OpenAt(AT_FDCWD, path, O_RDONLY);
     if (file.ok()) facts.live_[path] = std::move(file).value();

@@ -6,6 +6,7 @@
 
 #include "base/fd.h"
 #include "base/result.h"
+#include "sentry/limits.h"
 
 namespace picket::sentry {
 
@@ -14,7 +15,7 @@ namespace picket::sentry {
 class HostFacts {
  public:
   // Before the sentry is confined. A file that this host lacks is left out.
-  static HostFacts Gather();
+  static HostFacts Gather(const wire::Limits& limits);
 
   // Paths are the host's.
   Result<std::string> Read(std::string_view path) const;
@@ -22,11 +23,13 @@ class HostFacts {
   const std::map<std::string, std::string, std::less<>>& settings() const { return settings_; }
   // The host's version numbers, without its distribution's suffix.
   const std::string& release() const { return release_; }
+  const Limits& limits() const { return limits_; }
 
  private:
   std::map<std::string, OwnedFd, std::less<>> live_;
   std::map<std::string, std::string, std::less<>> settings_;
   std::string release_;
+  Limits limits_;
 };
 
 inline constexpr std::string_view kKernelVersion = "#1 SMP Picket";

@@ -4,7 +4,7 @@
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "base/strings.h"
-#include "sandbox/cgroup/direct.h"
+#include "sandbox/cgroup/systemd.h"
 
 namespace picket::sandbox {
 namespace {
@@ -31,7 +31,7 @@ std::optional<std::string> StartOfRelativePaths(const Hierarchy& hierarchy) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Cgroup>> Cgroup::Locate(const CgroupPlace& place) {
-  if (place.systemd) return absl::UnimplementedError("--systemd-cgroup is not supported");
+  if (place.systemd) return SystemdCgroup::Locate(place);
   const std::string path = TRY_STATUS(CleanPath(place.path.empty() ? place.name : place.path));
   std::vector<CgroupDirectory> directories;
   for (const Hierarchy& hierarchy : TRY_STATUS(FindHierarchies())) {
@@ -50,14 +50,18 @@ absl::StatusOr<std::unique_ptr<Cgroup>> Cgroup::Restore(const std::string& saved
   const std::vector<std::string> lines = absl::StrSplit(saved, '\n', absl::SkipEmpty());
   if (lines.empty() || lines[0] != kSavedCgroupVersion) return malformed;
   std::vector<CgroupDirectory> directories;
+  std::optional<Scope> scope;
   for (size_t i = 1; i < lines.size(); ++i) {
     const std::vector<std::string> fields = absl::StrSplit(lines[i], '\t');
     if (fields.size() == 5 && (fields[0] == "v1" || fields[0] == "v2")) {
       directories.push_back({{fields[0] == "v2", fields[1], fields[2]}, fields[3], fields[4]});
+    } else if (fields.size() == 4 && fields[0] == "scope") {
+      scope = {fields[1] == "user", fields[2], fields[3]};
     } else {
       return malformed;
     }
   }
+  if (scope) return std::make_unique<SystemdCgroup>(*std::move(scope), std::move(directories));
   return std::make_unique<DirectCgroup>(std::move(directories));
 }
 

@@ -15,6 +15,7 @@
 #include "base/status.h"
 #include "base/strings.h"
 #include "sandbox/cgroup/settings.h"
+#include "sandbox/cgroup/task_limit.h"
 #include "sandbox/paths.h"
 #include "wire/control.pb.h"
 
@@ -55,7 +56,7 @@ Result<> InheritCpuset(const std::string& path) {
   return Ok{};
 }
 
-Result<> MakeOnce(const CgroupDirectory& directory) {
+Result<> Make(const CgroupDirectory& directory) {
   const Hierarchy& hierarchy = directory.hierarchy;
   for (const std::string& path : Lineage(directory)) {
     if (path == hierarchy.mount) continue;
@@ -66,11 +67,16 @@ Result<> MakeOnce(const CgroupDirectory& directory) {
   return Ok{};
 }
 
-// Another sandbox's end may remove a parent that the two share.
-Result<> Make(const CgroupDirectory& directory) {
+// While it is empty, another sandbox's clean-up may remove it, or a parent that the two share.
+absl::Status MakeAndJoin(const CgroupDirectory& directory, pid_t pid) {
   for (int races = 0;; ++races) {
-    const Result<> made = MakeOnce(directory);
-    if (!(made.Is(ENOENT) || made.Is(ENODEV)) || races == kMaxRaces) return made;
+    const Result<> made = Make(directory);
+    const Result<> joined =
+        made.ok() ? MoveInto(directory.path, directory.hierarchy.unified, pid) : made;
+    if ((joined.Is(ENOENT) || joined.Is(ENODEV)) && races < kMaxRaces) continue;
+    return Explain(joined,
+                   Cat("cannot ", made.ok() ? "join" : "make", " the cgroup ", directory.path))
+        .status();
   }
 }
 
@@ -164,7 +170,9 @@ std::string DirectCgroup::Save() const {
 absl::Status DirectCgroup::CheckUnused() const {
   for (const CgroupDirectory& directory : directories_) {
     const Result<std::string> processes = directory.Read("cgroup.procs");
+    // v1 lists no process of another PID namespace, but counts it.
     if ((processes.ok() && !processes->empty()) ||
+        (directory.hierarchy.Has("pids") && directory.Number("pids.current") > 0) ||
         (directory.hierarchy.unified && directory.Number("cgroup.events", "populated") == 1)) {
       return absl::AlreadyExistsError(Cat("the cgroup ", directory.path, " is in use"));
     }
@@ -181,11 +189,7 @@ absl::Status DirectCgroup::Create(pid_t pid, const Resources& resources) {
 absl::Status DirectCgroup::Enter(pid_t pid, const Resources& resources) {
   const std::vector<Setting> settings = TRY_STATUS(PlanSettings(resources, directories_));
   for (const CgroupDirectory& directory : directories_) {
-    TRY_STATUS(Explain(Make(directory), "cannot make the cgroup " + directory.path));
-  }
-  for (const CgroupDirectory& directory : directories_) {
-    TRY_STATUS(Explain(MoveInto(directory.path, directory.hierarchy.unified, pid),
-                       "cannot join the cgroup " + directory.path));
+    TRY_STATUS(MakeAndJoin(directory, pid));
     // Only now, since a parent that `pid` was in could not have passed them on.
     if (directory.hierarchy.unified) EnableControllers(directory);
   }
@@ -193,7 +197,10 @@ absl::Status DirectCgroup::Enter(pid_t pid, const Resources& resources) {
 }
 
 absl::Status DirectCgroup::Update(const Resources& resources) {
-  return ApplySettings(TRY_STATUS(PlanSettings(resources, directories_)));
+  const std::optional<int64_t> tasks = GuestTaskLimit(*this);
+  absl::Status applied = ApplySettings(TRY_STATUS(PlanSettings(resources, directories_)));
+  FollowTaskLimit(*this, tasks);
+  return applied;
 }
 
 const CgroupDirectory* DirectCgroup::Freezer() const {

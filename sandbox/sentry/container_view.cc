@@ -29,6 +29,8 @@ const char* TypeOf(const Mount& mount) {
       return "proc";
     case Mount::SYSFS:
       return "sysfs";
+    case Mount::CGROUP:
+      return "cgroup2";
     case Mount::DEVPTS:
       return "devpts";
     case Mount::MQUEUE:
@@ -79,7 +81,6 @@ class Mounter {
         view_(kernel.view()) {}
 
   Result<> Add(const Mount& mount, OwnedFd tree) {
-    if (mount.kind() == Mount::CGROUP) return Ok{};  // It comes with sysfs.
     const Place place = TRY(Reach(mount.destination()));
     if (mount.kind() == Mount::FIFO) {
       return Make(place, {S_IFIFO | mount.mode(), mount.uid(), mount.gid()});
@@ -145,6 +146,8 @@ class Mounter {
         return MakeProcfs();
       case Mount::SYSFS:
         return sentry::MakeSysfs(kernel_, synthetic_.sys);
+      case Mount::CGROUP:
+        return sentry::MakeCgroupfs(kernel_, synthetic_.cgroup);
       case Mount::MQUEUE:
         return fs::NodePtr(std::make_shared<fs::SyntheticDirectory>(synthetic_.mqueue, 01777));
       case Mount::DEVPTS:

@@ -20,6 +20,7 @@ namespace picket::sandbox {
 struct SyntheticFileSystems {
   fs::SyntheticFs proc;
   fs::SyntheticFs sys;
+  fs::SyntheticFs cgroup;
   fs::SyntheticFs dev;
   fs::SyntheticFs mqueue;
   fs::SyntheticFs filler;

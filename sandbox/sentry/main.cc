@@ -113,7 +113,7 @@ absl::StatusOr<std::vector<GuestProcess>> StartGuest(const wire::Spec& spec,
 absl::StatusOr<Walled> BuildWalls(const wire::Spec& spec, const sentry::Trapping& trapping,
                                   platform::Platform& platform) {
   TRY_STATUS(Explain(ShedInheritance(spec), "cannot set up the sentry"));
-  Walled walled{.facts = sentry::HostFacts::Gather()};
+  Walled walled{.facts = sentry::HostFacts::Gather(spec.limits())};
   walled.mounts = TRY_STATUS(GrantMounts(spec));
   if (spec.has_seccomp()) walled.profile.emplace(spec.seccomp());
   if (spec.terminal_streams_size() > 0) {
@@ -205,7 +205,8 @@ absl::Status Run() {
   const wire::Spec spec = TRY_STATUS(ReadSpec());
   const sentry::Trapping trapping{.notify = spec.platform() == wire::Spec::NOTIFY,
                                   .all = spec.trap_all(),
-                                  .see_refused = spec.trace() || spec.stats()};
+                                  .see_refused = spec.trace() || spec.stats(),
+                                  .in_cgroup = spec.limits().cgroups_size() > 0};
   const auto loop = TRY_STATUS(Explain(EventLoop::Create(), "cannot set up the sentry"));
   platform::Platform platform(*loop, {[trapping](int number) { return trapping.Notifies(number); },
                                       spec.trace() || spec.stats()});

@@ -12,6 +12,7 @@
 #include "base/strings.h"
 #include "fs/open.h"
 #include "sandbox/sentry/control.h"
+#include "sandbox/sentry/guest_limits.h"
 #include "sentry/kernel.h"
 #include "sentry/program.h"
 #include "sentry/terminals.h"
@@ -177,6 +178,7 @@ absl::Status SetUpInit(sentry::Kernel& kernel, platform::Tid tid, const wire::Pr
                        const GuestTerminal& terminal, int terminal_fd) {
   Task& init = AddTask(kernel, tid, process);
   kernel.SetInit(tid, /*is_command=*/false);
+  TRY_STATUS(Explain(ImposeLimits(init), "cannot limit the command"));
   TRY_STATUS(Explain(EnterDirectory(init, process), "cannot enter " + process.working_directory()));
   if (terminal.peer.valid()) {
     TRY_STATUS(Explain(GiveTerminal(init, terminal), "cannot give the guest its terminal"));
@@ -202,6 +204,8 @@ absl::StatusOr<OwnedFd> SetUpLauncher(sentry::Kernel& kernel, platform::Tid tid,
                                given.bounding(), given.ambient()});
   if (process.no_new_privileges()) task.ChangeIdentity().SetNoNewPrivileges();
   TRY_STATUS(CheckLimits(task, process));
+  TRY_STATUS(Explain(ImposeLimits(task), "cannot limit the process"));
+  ClampLimits(task, process);
   if (const Result<> entered = EnterDirectory(task, process); !entered.ok()) {
     return absl::FailedPreconditionError(
         Cat("process.cwd: chdir to \"", process.working_directory(),

@@ -42,6 +42,7 @@ ViewBuilder::ViewBuilder(const wire::Spec& spec, HostMounts& mounts, fs::Host& h
       host_(host),
       synthetic_{.proc = {host, NextDevice(devices_made_), PROC_SUPER_MAGIC},
                  .sys = {host, NextDevice(devices_made_), SYSFS_MAGIC},
+                 .cgroup = {host, NextDevice(devices_made_), CGROUP2_SUPER_MAGIC},
                  .dev = {host, NextDevice(devices_made_), TMPFS_MAGIC},
                  .mqueue = {host, NextDevice(devices_made_), kMessageQueueMagic},
                  .filler = {host, NextDevice(devices_made_), TMPFS_MAGIC}} {}
@@ -71,6 +72,10 @@ Result<> ViewBuilder::AddKernelFileSystems(sentry::Kernel& kernel) {
   TRY(Attach("/proc", sentry::MakeProcfs(kernel, synthetic_.proc), {"proc"}));
   TRY(Attach("/sys", sentry::MakeSysfs(kernel, synthetic_.sys),
              {.type = "sysfs", .read_only = true}));
+  if (spec_.has_limits()) {
+    TRY(Attach("/sys/fs/cgroup", sentry::MakeCgroupfs(kernel, synthetic_.cgroup),
+               {.type = "cgroup2", .read_only = true}));
+  }
   return AddDevices(kernel);
 }
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -12,6 +13,7 @@
 #include "sentry/calls/calls.h"
 #include "sentry/calls/paths.h"
 #include "sentry/kernel.h"
+#include "sentry/proc/machine.h"
 #include "sentry/program.h"
 #include "sentry/table/argument_lists.h"
 
@@ -137,10 +139,27 @@ Result<> SysUname(Task& task, GuestPtr<utsname> out) {
 }
 
 Result<> SysSysinfo(Task& task, GuestPtr<struct sysinfo> out) {
-  struct sysinfo info {};
-  TRY(Succeeded(sysinfo(&info)));
+  struct sysinfo info = TRY(SystemInfo(task.kernel().config().facts));
   info.procs = std::min<size_t>(task.kernel().tasks().size(), UINT16_MAX);
   return task.memory().Write(out, info);
+}
+
+// Programs size their pools by the count of its bits.
+Outcome SysSchedGetaffinity(Task& task, pid_t pid, uint32_t size, GuestPtr<char> out) {
+  const std::optional<size_t> count = task.kernel().config().facts.limits().CpuCount();
+  const Task* subject = pid == 0 ? &task : task.kernel().FindByGuestTid(pid);
+  if (!count || subject == nullptr || size % sizeof(uint64_t) != 0) return platform::Continue{};
+  std::array<uint64_t, 128> mask{};  // Room for the most CPUs that a kernel can have.
+  const long filled = TRY(Checked(syscall(SYS_sched_getaffinity, platform::HostPid(subject->tid()),
+                                          std::min<size_t>(size, sizeof mask), mask.data())));
+  size_t seen = 0;
+  for (uint64_t& word : mask) {
+    for (uint64_t rest = word; rest != 0; rest &= rest - 1) {
+      if (++seen > *count) word &= ~rest;
+    }
+  }
+  TRY(task.memory().WriteExact(out.address, std::as_bytes(std::span(mask)).first(filled)));
+  return platform::Return{filled};
 }
 
 }  // namespace picket::sentry

@@ -98,7 +98,7 @@ Result<int64_t> Status(Task& task, StoppedThread& thread, int id, int command,
   return result;
 }
 
-Result<int64_t> Limits(Task& task, StoppedThread& thread, GuestPtr<shminfo> out) {
+Result<int64_t> SegmentLimits(Task& task, StoppedThread& thread, GuestPtr<shminfo> out) {
   const int64_t last_slot = TRY(thread.Run({SYS_shmctl, {0, IPC_INFO, out.address}}));
   TRY(task.memory().Write(out, {.shmmax = Segments::MaxBytes(),
                                 .shmmin = 1,
@@ -144,7 +144,7 @@ Outcome SysShmctl(Task& task, int id, int command, GuestBuffer buffer) {
       });
     case IPC_INFO:
       return WhileStopped(task, [=](Task& caller, StoppedThread& thread) {
-        return Limits(caller, thread, {buffer.address});
+        return SegmentLimits(caller, thread, {buffer.address});
       });
     case IPC_SET:
       return SetPermissions(task, id, {buffer.address});

@@ -9,6 +9,7 @@
 #include "base/strings.h"
 #include "netstack/info/proc_net.h"
 #include "sentry/kernel.h"
+#include "sentry/proc/machine.h"
 #include "sentry/proc/task_directory.h"
 #include "sentry/proc/texts.h"
 
@@ -92,6 +93,16 @@ void AddSettings(ProcRoot& root, const KernelConfig& config) {
   root.AddFile("sys/kernel/random/boot_id", [id = NewUuid()] { return id; });
 }
 
+// The JVM looks for a cgroup only if it finds these, on no v1 hierarchy.
+std::string ControllersText(const Limits& limits) {
+  std::string text = "#subsys_name\thierarchy\tnum_cgroups\tenabled\n";
+  if (!limits.any()) return text;
+  for (const char* name : {"cpuset", "cpu", "cpuacct", "blkio", "memory", "pids"}) {
+    text += Cat(name, "\t0\t1\t1\n");
+  }
+  return text;
+}
+
 }  // namespace
 
 fs::NodePtr MakeProcfs(Kernel& kernel, const fs::SyntheticFs& proc) {
@@ -99,16 +110,20 @@ fs::NodePtr MakeProcfs(Kernel& kernel, const fs::SyntheticFs& proc) {
   auto root = std::make_shared<ProcRoot>(kernel, proc);
   AddSelfLinks(*root, kernel, proc);
   AddSettings(*root, config);
-  for (const char* name : {"cpuinfo", "meminfo", "stat", "uptime", "vmstat"}) {
+  for (const char* name : {"uptime", "vmstat"}) {
     root->AddFile(name, [&config, name] { return config.facts.Read(Cat("/proc/", name)); });
   }
+  root->AddFile("cpuinfo", [&config] { return CpuInfoText(config.facts); });
+  root->AddFile("meminfo", [&config] { return MemInfoText(config.facts); });
+  root->AddFile("stat", [&config] { return StatText(config.facts); });
   root->AddFile("loadavg", [&kernel] { return LoadAverageText(kernel); });
   root->AddText("version",
                 Cat("Linux version ", config.facts.release(), " ", kKernelVersion, "\n"));
   root->AddText("cmdline", "\n");
-  root->AddText("cgroups", "#subsys_name\thierarchy\tnum_cgroups\tenabled\n");
+  root->AddText("cgroups", ControllersText(config.facts.limits()));
   root->AddText("filesystems",
-                "nodev\tsysfs\nnodev\tproc\nnodev\ttmpfs\nnodev\tdevpts\n\tpicket\n\thostfs\n");
+                "nodev\tsysfs\nnodev\tproc\nnodev\ttmpfs\nnodev\tdevpts\nnodev\tcgroup2\n"
+                "\tpicket\n\thostfs\n");
   return root;
 }
 

@@ -1,31 +1,20 @@
+#include <algorithm>
 #include <vector>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
+#include "base/number_list.h"
 #include "base/strings.h"
 #include "sentry/kernel.h"
+#include "sentry/proc/machine.h"
 #include "sentry/proc/procfs.h"
 
 namespace picket::sentry {
 namespace {
 
-// From a list such as "0-3,8".
-std::vector<int> ParseCpus(const std::string& list) {
-  std::vector<int> cpus;
-  for (const absl::string_view range : absl::StrSplit(list, ',')) {
-    const std::vector<absl::string_view> ends = absl::StrSplit(range, '-');
-    int first = 0;
-    int last = 0;
-    if (!absl::SimpleAtoi(ends.front(), &first) || !absl::SimpleAtoi(ends.back(), &last)) continue;
-    for (int cpu = first; cpu <= last; ++cpu) cpus.push_back(cpu);
-  }
-  return cpus;
-}
-
-std::string CpuMask(const std::vector<int>& cpus) {
+std::string CpuMask(const std::vector<size_t>& cpus) {
   std::vector<uint32_t> words(cpus.empty() ? 1 : cpus.back() / 32 + 1);
-  for (const int cpu : cpus) words[cpu / 32] |= 1U << (cpu % 32);
+  for (const size_t cpu : cpus) words[cpu / 32] |= 1U << (cpu % 32);
   std::string text = absl::StrFormat("%x", words.back());
   for (words.pop_back(); !words.empty(); words.pop_back()) {
     text += absl::StrFormat(",%08x", words.back());
@@ -33,16 +22,31 @@ std::string CpuMask(const std::vector<int>& cpus) {
   return text + "\n";
 }
 
+// A CPU that the limits hide is offline, and still possible: a task may yet run on it.
+void AddCpus(fs::SyntheticDirectory& root, const HostFacts& facts, const std::string& online) {
+  for (const char* path : {"devices/system/cpu/online", "devices/system/node/node0/cpulist"}) {
+    root.AddFile(path, [&facts]() -> Result<std::string> {
+      return FormatNumberList(VisibleCpus(facts)) + "\n";
+    });
+  }
+  for (const size_t cpu : ParseNumberList(online)) {
+    root.AddFile(Cat("devices/system/cpu/cpu", cpu, "/online"),
+                 [&facts, cpu]() -> Result<std::string> {
+                   return Cat(std::ranges::count(VisibleCpus(facts), cpu), "\n");
+                 });
+  }
+}
+
 // The guest cannot set a memory policy, so it sees one node with everything on it.
-void AddNode(fs::SyntheticDirectory& root, const HostFacts& facts, const std::string& online) {
+void AddNode(fs::SyntheticDirectory& root, const HostFacts& facts) {
   root.AddText("devices/system/node/online", "0\n");
   root.AddText("devices/system/node/possible", "0\n");
-  root.AddText("devices/system/node/node0/cpulist", online);
-  root.AddText("devices/system/node/node0/cpumap", CpuMask(ParseCpus(online)));
+  root.AddFile("devices/system/node/node0/cpumap",
+               [&facts]() -> Result<std::string> { return CpuMask(VisibleCpus(facts)); });
   root.AddFile("devices/system/node/node0/meminfo", [&facts]() -> Result<std::string> {
-    const std::string host = TRY(facts.Read("/proc/meminfo"));
+    const std::string whole = TRY(MemInfoText(facts));
     std::string text;
-    for (const absl::string_view line : absl::StrSplit(host, '\n', absl::SkipEmpty())) {
+    for (const absl::string_view line : absl::StrSplit(whole, '\n', absl::SkipEmpty())) {
       text += Cat("Node 0 ", line, "\n");
     }
     return text;
@@ -59,10 +63,8 @@ fs::NodePtr MakeSysfs(Kernel& kernel, const fs::SyntheticFs& sys) {
   }
   if (const Result<std::string> online = facts.Read("/sys/devices/system/cpu/online");
       online.ok()) {
-    for (const int cpu : ParseCpus(*online)) {
-      root->AddText(Cat("devices/system/cpu/cpu", cpu, "/online"), "1\n");
-    }
-    AddNode(*root, facts, *online);
+    AddCpus(*root, facts, *online);
+    AddNode(*root, facts);
   }
   // Empty: the sandbox has no such things.
   for (const char* path :

@@ -39,6 +39,12 @@ constexpr SyscallRow DirectOr(Named call, Forms allowed, Handler otherwise, Text
   return {call.number, call.name, Route::kDirect, otherwise, note, allowed};
 }
 
+constexpr SyscallRow DirectUnlessLimited(Named call, Handler handler, Text note) {
+  SyscallRow row = DirectOr(call, {}, handler, note);
+  row.shows_limits = true;
+  return row;
+}
+
 constexpr SyscallRow Emulate(Named call, Handler handler, Text note = {}) {
   return {call.number, call.name, Route::kEmulate, handler, note};
 }
@@ -303,7 +309,9 @@ constexpr auto kSyscalls = ByNumber(std::to_array<SyscallRow>({
     Direct(CALL(ioprio_get), "ii"),
     Direct(CALL(ioprio_set), "iii"),
     Direct(CALL(sched_yield), ""),
-    Direct(CALL(sched_getaffinity), "iip"),
+    DirectUnlessLimited(
+        CALL(sched_getaffinity), Bind<SysSchedGetaffinity>(),
+        "Emulated in a cgroup: under a CPU quota, only as many CPUs as that could keep busy."),
     Direct(CALL(sched_setaffinity), "iip"),
     Direct(CALL(sched_getparam), "ip"),
     Direct(CALL(sched_setparam), "ip"),
@@ -446,7 +454,8 @@ constexpr auto kSyscalls = ByNumber(std::to_array<SyscallRow>({
     Emulate(CALL(uname), Bind<SysUname>(),
             "The sandbox's host name; the host's kernel version, with a suffix of ours."),
     Emulate(CALL(sysinfo), Bind<SysSysinfo>(),
-            "The host's memory, load and uptime; the sandbox's task count."),
+            "The host's load and uptime; its memory, or the sandbox's limit; the sandbox's task "
+            "count."),
     Direct(CALL(getrandom), "plx"),
     Refuse(CALL(sethostname), EPERM, "Nobody in the sandbox has CAP_SYS_ADMIN."),
     Refuse(CALL(setdomainname), EPERM, "Nobody in the sandbox has CAP_SYS_ADMIN."),

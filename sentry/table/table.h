@@ -44,6 +44,8 @@ struct SyscallRow {
   Errno error{ENOSYS};
   // Its handler usually needs the caller's registers, so a notification would be a detour.
   bool wants_stop = false;
+  // Direct, except in a sandbox with a cgroup, where its handler shows the limits.
+  bool shows_limits = false;
 
   bool IsDirect(const platform::Call& call) const;
 };

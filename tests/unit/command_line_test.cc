@@ -34,7 +34,7 @@ TEST(CommandLineTest, RunHasSafeDefaults) {
   EXPECT_EQ(options.config.workspace.host, ".");
   EXPECT_EQ(options.config.platform, sandbox::Platform::kNotify);
   EXPECT_FALSE(options.config.name || options.config.rootfs || options.config.user);
-  EXPECT_FALSE(options.timeout || options.trace || options.config.trap_all);
+  EXPECT_FALSE(options.limits.timeout || options.trace || options.config.trap_all);
 }
 
 TEST(CommandLineTest, TakesNetworkOptions) {
@@ -89,7 +89,7 @@ TEST(CommandLineTest, RunTakesEveryOption) {
   EXPECT_EQ(config.rootfs, "g");
   EXPECT_THAT(config.environment, ElementsAre(Pair("A", "1=2"), Pair("B", "")));
   EXPECT_EQ(config.user.value().gid, 6U);
-  EXPECT_EQ(options.timeout, 90s);
+  EXPECT_EQ(options.limits.timeout, 90s);
   EXPECT_EQ(config.platform, sandbox::Platform::kPtrace);
   EXPECT_EQ(options.trace, "-");
   EXPECT_TRUE(config.trap_all && config.stats);
@@ -119,10 +119,10 @@ TEST(CommandLineTest, OtherCommandsParse) {
 }
 
 TEST(OptionValuesTest, Durations) {
-  EXPECT_EQ(ParseDuration("250ms").value(), 250ms);
-  EXPECT_EQ(ParseDuration("1.5").value(), 1500ms);
+  EXPECT_EQ(policy::ParseDuration("250ms").value(), 250ms);
+  EXPECT_EQ(policy::ParseDuration("1.5").value(), 1500ms);
   for (const char* bad : {"", "0", "0s", "-1s", "inf", "soon", "5x", "999999999h"}) {
-    EXPECT_FALSE(ParseDuration(bad).ok()) << bad;
+    EXPECT_FALSE(policy::ParseDuration(bad).ok()) << bad;
   }
 }
 
