@@ -123,6 +123,7 @@ Result<Outside::Held> Outside::Hold(Binding& owner, const Wish& wish, int datagr
   Result<wire::PortReply> reply = ask();
   if (reply.Is(ENOBUFS)) {
     std::vector<PortId> all;
+    all.reserve(ports_.size());
     for (const auto& [id, port] : ports_) all.push_back(id);
     Release(all);
     reply = ask();

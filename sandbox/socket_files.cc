@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/strings.h"
 #include "sandbox/child.h"
@@ -49,8 +50,7 @@ Result<OwnedFd> FindInVolume(const Volumes& volumes, const std::string& path) {
     return Errno{EACCES};
   }
   // The innermost comes first.
-  for (auto next = volumes.roots.rbegin(); next != volumes.roots.rend(); ++next) {
-    const auto& [folder, root] = *next;
+  for (const auto& [folder, root] : std::views::reverse(volumes.roots)) {
     if (path == folder) return Duplicate(root.get());
     if (!holds(folder)) continue;
     const open_how how{.flags = O_PATH | O_CLOEXEC,

@@ -1,6 +1,8 @@
 // What the monitor makes of the host's network settings, on a made-up host, and its audit log.
+#include <fcntl.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -8,6 +10,8 @@
 #include "policy/network.h"
 #include "sandbox/audit_log.h"
 #include "sandbox/network.h"
+#include "sandbox/socket_files.h"
+#include "tests/support/loopback.h"
 #include "tests/support/scratch.h"
 #include "wire/audit.pb.h"
 
@@ -236,6 +240,17 @@ TEST(AuditLogTest, StopsAtItsLimitAndKeepsWhatItHas) {
   EXPECT_EQ(scratch.Read("log"), before);
 }
 
+TEST(AuditLogTest, GoesOnOnceItHasBeenEmptied) {
+  const test::Scratch scratch;
+  AuditLog log(scratch.Path("log"), 300);
+  ASSERT_TRUE(log.Prepare().ok());
+  ASSERT_TRUE(log.Record(Reporter::kGate, Refused("first")).ok());
+  EXPECT_TRUE(absl::IsResourceExhausted(log.Record(Reporter::kGate, Refused("second"))));
+  ASSERT_EQ(truncate(scratch.Path("log").c_str(), 0), 0);
+  EXPECT_TRUE(log.Record(Reporter::kGate, Refused("third")).ok());
+  EXPECT_THAT(scratch.Read("log"), AllOf(testing::StartsWith("{"), HasSubstr("third")));
+}
+
 TEST(AuditLogTest, StartsAFreshLineAfterATornOne) {
   const test::Scratch scratch;
   ASSERT_TRUE(AuditLog(scratch.Write("log", "{\"ver")).Record(Reporter::kGate, Refused("a")).ok());
@@ -257,6 +272,31 @@ TEST(AuditLogTest, SuggestsOnlyARemedyThatIsSafeAndWorks) {
   EXPECT_EQ(log.DescribeRefusals(),
             "network access was refused to b.example.com, among 5 destinations; "
             "`--allow-host b.example.com` would allow it");
+}
+
+// The sentry asks for none of these, but the monitor does not count on that.
+TEST(VolumeSocketTest, OnlyWhatLiesInAnAllowedVolumeIsDialled) {
+  if (geteuid() != 0) GTEST_SKIP() << "it takes root to connect as another user";
+  const test::Scratch scratch;
+  Volumes volumes{.allowed = {"/v"}};
+  for (const char* name : {"v", "w"}) {
+    volumes.roots[Cat("/", name)] = OpenAt(AT_FDCWD, scratch.MakeDirectory(name), O_PATH).value();
+  }
+  const OwnedFd inside = test::ListenUnix(scratch.Path("v/s"));
+  const OwnedFd outside = test::ListenUnix(scratch.Path("w/s"));
+  scratch.Symlink("v/link", "../w/s");
+  scratch.Symlink("v/folder", scratch.Path("w"));
+  const auto dial = [&](const std::string& path, uid_t uid = 1000) {
+    return DialInVolume(volumes, path, "/proc/self/fd/", {uid, 1000});
+  };
+  for (const char* path : {"/w/s", "/v/../w/s", "v/s", ""}) {
+    EXPECT_TRUE(dial(path).Is(EACCES)) << path;
+  }
+  for (const char* path : {"/v/link", "/v/folder/s"}) EXPECT_TRUE(dial(path).Is(ELOOP)) << path;
+  EXPECT_TRUE(dial("/v/s", ~uid_t{0}).Is(EINVAL));
+  EXPECT_FALSE(test::HasInput(inside.get()) || test::HasInput(outside.get()));
+  EXPECT_TRUE(dial("/v/s").ok());
+  EXPECT_TRUE(test::HasInput(inside.get()));
 }
 
 }  // namespace
