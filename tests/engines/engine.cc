@@ -131,6 +131,7 @@ Command Client(Engine engine, const Words& arguments) {
   Command command = {
       .argv = {IsContainerd(engine) ? "ctr" : testing::PrintToString(engine)},
       .environment = {{"DOCKER_CONFIG", Variable("DOCKER_CONFIG")}, {"HOME", Variable("TMPDIR")}},
+      .directory = Variable("TMPDIR"),  // Podman leaves a file here when memory runs out.
       .deadline = std::chrono::seconds(90)};
   Append(command.argv, arguments);
   return command;
