@@ -24,7 +24,9 @@ Result<> Walk::CountLink() {
 
 Result<NodePtr> Walk::Step(const NodePtr& directory, std::string_view name) {
   if (name.empty() || name == ".") return directory;
-  if (name == "..") return directory->parent() ? directory->parent() : directory;
+  if (name == "..") {
+    return directory->parent() && directory != caller_.root() ? directory->parent() : directory;
+  }
   return caller_.view.Child(directory, name);
 }
 
@@ -42,7 +44,7 @@ Result<NodePtr> Walk::Follow(NodePtr directory, NodePtr node) {
 Result<Parent> Walk::ResolveParent(NodePtr start, std::string_view path) {
   if (path.empty()) return Errno{ENOENT};
   NodePtr at = std::move(start);
-  if (path.front() == '/') at = caller_.view.root();
+  if (path.front() == '/') at = caller_.root();
   size_t begin = path.find_first_not_of('/');
   if (begin == std::string_view::npos) return Parent{std::move(at)};
   while (true) {

@@ -14,6 +14,9 @@ namespace picket::fs {
 struct Caller {
   View& view;
   const Credentials& credentials;
+  NodePtr chroot;  // What they have for a root, if not the view's.
+
+  const NodePtr& root() const { return chroot ? chroot : view.root(); }
 };
 
 // All of a path but its last name, resolved.

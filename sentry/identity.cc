@@ -184,8 +184,16 @@ Result<> Identity::SetKeepCapabilities(bool keep) {
   return Ok{};
 }
 
-void Identity::OnExec() {
+void Identity::OnExec(const SetIds& set_ids) {
   Capabilities& have = capabilities_;
+  const uint32_t user = set_ids.user.value_or(users_.effective);
+  const uint32_t group = set_ids.group.value_or(groups_.effective);
+  if (!no_new_privileges_ && (user != users_.effective || group != groups_.effective)) {
+    users_.effective = user;
+    groups_.effective = group;
+    have.ambient = 0;
+    ++changes_;
+  }
   const bool root_counts = (secure_bits_ & SECBIT_NOROOT) == 0;
   const bool root = root_counts && (users_.real == 0 || users_.effective == 0);
   uint64_t permitted = root ? have.bounding | have.inheritable : 0;

@@ -30,6 +30,12 @@ struct Ids {
 using NewId = std::optional<uint32_t>;
 enum class IdKind : uint8_t { kUser, kGroup };
 
+// The effective ids that a program's set-id bits give.
+struct SetIds {
+  NewId user;
+  NewId group;
+};
+
 struct Capabilities {
   uint64_t effective = 0;
   uint64_t permitted = 0;
@@ -74,8 +80,8 @@ class Identity {
   Result<> SetKeepCapabilities(bool keep);
   void SetNoNewPrivileges() { no_new_privileges_ = true; }
 
-  // Set-id bits and file capabilities have no effect.
-  void OnExec();
+  // File capabilities have no effect.
+  void OnExec(const SetIds& set_ids = {});
 
  private:
   bool MaySet(IdKind kind) const;

@@ -69,6 +69,16 @@ Result<std::unique_ptr<Exec>> PlanElf(Task& task, const fs::NodePtr& node, Owned
   return exec;
 }
 
+// A script's own bits do not count, only its interpreter's.
+Result<SetIds> SetIdsOf(fs::Node& program) {
+  SetIds ids;
+  if (program.mount().no_set_id) return ids;
+  const fs::Attributes file = TRY(program.Stat());
+  if ((file.mode & S_ISUID) != 0) ids.user = file.uid;
+  if ((file.mode & S_ISGID) != 0 && (file.mode & S_IXGRP) != 0) ids.group = file.gid;
+  return ids;
+}
+
 void Describe(Plan& plan, const Identity& identity, const ProgramName& name) {
   plan.uid = identity.users().real;
   plan.euid = identity.users().effective;
@@ -99,7 +109,10 @@ Result<Program> PrepareProgram(Task& task, fs::NodePtr file, const ProgramName& 
     const std::optional<ScriptLine> script = TRY(ReadScriptLine(fd.get()));
     if (!script) {
       std::unique_ptr<Exec> exec = TRY(PlanElf(task, file, std::move(fd)));
-      Describe(exec->plan, task.identity(), name);
+      exec->set_ids = TRY(SetIdsOf(*file));
+      Identity after = task.identity();
+      after.OnExec(exec->set_ids);
+      Describe(exec->plan, after, name);
       return Program{std::move(exec), std::move(prefix)};
     }
     if (name.path_closes) return Errno{ENOENT};

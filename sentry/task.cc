@@ -59,7 +59,7 @@ Identity& Task::ChangeIdentity() {
   return *identity_;
 }
 
-fs::Caller Task::caller() const { return {kernel_.view(), identity_->ForFiles()}; }
+fs::Caller Task::caller() const { return {kernel_.view(), identity_->ForFiles(), context_->root}; }
 
 void Task::UnshareContext() { context_ = ShareOrCopy(context_, false); }
 
@@ -74,7 +74,7 @@ void Task::OnExec(Tid leader) {
   if (tid_ != leader) guest_tid_ = 0;
   tid_ = leader;
   UseFileTable(std::make_shared<FileTable>());
-  ChangeIdentity().OnExec();
+  ChangeIdentity().OnExec(proposed_ ? proposed_->set_ids : SetIds{});
   loading_ = std::move(proposed_);
   *process_ = {leader, loading_ ? loading_->program : nullptr};
   const bool plain = identity_->users().real == identity_->users().effective &&

@@ -36,6 +36,7 @@ struct Process {
 struct FsContext {
   fs::NodePtr directory;
   mode_t umask = 0;
+  fs::NodePtr root;  // Null until a chroot.
 };
 
 // Shared by CLONE_FILES. The table itself is the host's.
@@ -48,6 +49,7 @@ struct Exec {
   platform::loader::Plan plan{};
   std::deque<OwnedFd> files;
   fs::NodePtr program;
+  SetIds set_ids;
 };
 
 class Task {

@@ -1,6 +1,7 @@
 // What the container sees: the root, mounts, devices, and masked and read-only paths.
 
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/sysmacros.h>
 
 #include <algorithm>
@@ -81,6 +82,11 @@ struct stat ReadSource(const Field& field, const Bundle& bundle, Mount& mount) {
   const Result<std::string> real = sandbox::RealPath(path);
   if (real.ok() && stat(real->c_str(), &info) == 0) {
     mount.set_source(*real);
+    // The sentry cannot tell, since all its own mounts are nosuid.
+    struct statvfs host {};
+    if (statvfs(real->c_str(), &host) != 0 || (host.f_flag & ST_NOSUID) != 0) {
+      mount.set_no_set_id(true);
+    }
   } else {
     field.Refuse(Cat(ErrnoStatus(real.ok() ? LastErrno() : real.error(), path).message()));
   }

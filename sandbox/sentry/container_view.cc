@@ -47,7 +47,7 @@ Result<fs::MountOptions> OptionsOf(const Mount& mount, fs::Node& root) {
   fs::MountOptions options{.type = TypeOf(mount),
                            .read_only = mount.read_only() || (inherited & ST_RDONLY) != 0,
                            .no_exec = mount.no_exec() || (inherited & ST_NOEXEC) != 0,
-                           .no_set_id = true,  // Whatever is asked: exec honours no set-id bit.
+                           .no_set_id = mount.no_set_id(),
                            .no_devices = mount.kind() != Mount::DEVPTS};
   for (const Mount::Parameter& parameter : mount.parameters()) {
     options.parameters += Cat(",", parameter.name(), "=", parameter.value());

@@ -96,6 +96,7 @@ Result<> SysRemovexattr(Task& task, File file, GuestString name);
 // directory.cc
 Result<int64_t> SysGetcwd(Task& task, GuestBuffer out, size_t size);
 Result<> SysChdir(Task& task, GuestString path);
+Result<> SysChroot(Task& task, GuestString path);
 Result<> SysFchdir(Task& task, GuestFd fd);
 Result<int64_t> SysUmask(Task& task, Mode mask);
 Result<int64_t> SysGetdents(Task& task, GuestFd fd, GuestBuffer out, unsigned size);

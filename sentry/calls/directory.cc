@@ -1,6 +1,7 @@
-// The working directory, and listing directories.
+// The working and root directories, and listing directories.
 
 #include <dirent.h>
+#include <linux/capability.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -90,6 +91,14 @@ Result<> Enter(Task& task, const Target& directory) {
   return Ok{};
 }
 
+std::string PathBeneath(const fs::Node& root, const fs::Node& directory) {
+  if (&directory == &root) return "/";
+  for (const fs::Node* at = &directory; at != nullptr; at = at->parent().get()) {
+    if (at == &root) return directory.PathFrom(&root);
+  }
+  return "(unreachable)" + directory.DisplayPath();
+}
+
 }  // namespace
 
 Result<int64_t> SysGetdents64(Task& task, GuestFd fd, GuestBuffer out, unsigned size) {
@@ -103,7 +112,7 @@ Result<int64_t> SysGetdents(Task& task, GuestFd fd, GuestBuffer out, unsigned si
 Result<int64_t> SysGetcwd(Task& task, GuestBuffer out, size_t size) {
   const fs::Node& directory = *task.context().directory;
   if (directory.removed()) return Errno{ENOENT};
-  const std::string path = directory.DisplayPath() + '\0';
+  const std::string path = PathBeneath(*task.caller().root(), directory) + '\0';
   if (path.size() > PATH_MAX) return Errno{ENAMETOOLONG};
   if (path.size() > size) return Errno{ERANGE};
   TRY(task.memory().WriteExact(out.address, std::as_bytes(std::span(path))));
@@ -115,6 +124,15 @@ Result<> SysChdir(Task& task, GuestString path) {
 }
 
 Result<> SysFchdir(Task& task, GuestFd fd) { return Enter(task, TRY(TargetOf(task, fd))); }
+
+Result<> SysChroot(Task& task, GuestString path) {
+  const Target directory = TRY(Resolve(task, kWorkingDirectory, path));
+  if (!directory->is_directory()) return Errno{ENOTDIR};
+  TRY(fs::CheckAccess(task.caller(), *directory, X_OK));
+  if (!task.identity().Has(CAP_SYS_CHROOT)) return Errno{EPERM};
+  task.context().root = directory.node;
+  return Ok{};
+}
 
 Result<int64_t> SysUmask(Task& task, Mode mask) {
   return int64_t{std::exchange(task.context().umask, mask.value & 0777)};

@@ -121,7 +121,7 @@ Result<> SysFaccessat2(Task& task, GuestFd directory, GuestString path, int acce
   TRY(flags.AllowOnly(AT_EACCESS | AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH));
   const fs::Credentials who =
       flags.Has(AT_EACCESS) ? task.identity().ForFiles() : task.identity().ForAccess();
-  const fs::Caller caller{task.caller().view, who};
+  const fs::Caller caller{task.caller().view, who, task.context().root};
   const Target target = TRY(Resolve(task, caller, directory, TRY(CopyPath(task, path)), flags));
   return fs::Access(caller, *target, access);
 }

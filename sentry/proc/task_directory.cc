@@ -182,7 +182,7 @@ void AddLinks(fs::SyntheticDirectory& directory, const Subject& subject) {
   };
   add("cwd", [](Task& task, bool) -> Result<fs::NodePtr> { return task.context().directory; });
   add("exe", [](Task& task, bool) -> Result<fs::NodePtr> { return task.process().program; });
-  add("root", [](Task& task, bool) -> Result<fs::NodePtr> { return task.kernel().view().root(); });
+  add("root", [](Task& task, bool) -> Result<fs::NodePtr> { return task.caller().root(); });
 }
 
 void AddDescriptors(fs::SyntheticDirectory& directory, const Subject& subject) {

@@ -60,8 +60,8 @@ constexpr SyscallRow Refuse(Named call, int error, Text reason) {
 }
 
 constexpr Text kExec =
-    "64-bit programs only. Set-id bits have no effect. No ETXTBSY for a file that is open for "
-    "writing.";
+    "64-bit programs only. Set-id bits have effect only in a container. No ETXTBSY for a file that "
+    "is open for writing.";
 constexpr Text kNoSetIdOnHost = "Outside a container, a host tree gets no set-id bit.";
 constexpr Text kRestartsTimeout = "An ignored signal starts the timeout again, once.";
 constexpr Text kSentForCaller =
@@ -223,7 +223,9 @@ constexpr auto kSyscalls = ByNumber(std::to_array<SyscallRow>({
     Emulate(CALL(inotify_add_watch), Bind<SysInotifyAddWatch>(),
             "No IN_OPEN, IN_ACCESS or IN_CLOSE for directories of a layer."),
     Emulate(CALL(inotify_rm_watch), Bind<SysInotifyRmWatch>()),
-    Refuse(CALL(chroot), EPERM, kNotImplemented),
+    Emulate(
+        CALL(chroot), Bind<SysChroot>(),
+        "The links in /proc, and its lists of mounts, still give paths from the sandbox's root."),
     Refuse(CALL(name_to_handle_at), EOPNOTSUPP, kHandles),
     Refuse(CALL(open_by_handle_at), EPERM, kHandles),
     Refuse(CALL(fanotify_init), ENOSYS, "Would watch whole host file systems."),

@@ -77,6 +77,26 @@ TEST_P(ImageTest, SuAsksAllButRootForAPassword) {
   EXPECT_THAT(outcome.errors, HasSubstr("Password:"));
 }
 
+TEST_P(ImageTest, SetIdBitsCountOnlyWhereTheyShould) {
+  const Scratch host;
+  const std::string inert = host.MakeDirectory("inert");
+  ASSERT_THAT(Execute({.argv = {"mount", "-t", "tmpfs", "-o", "nosuid", "tmpfs", inert}}),
+              Succeeds());
+  EXPECT_THAT(Contain({.argv = Shell(R"(
+      user() { setpriv --reuid 7 --regid 7 --clear-groups "$@"; }
+      for folder in /tmp /volume /inert; do
+        install -m 4755 /usr/bin/id $folder; user $folder/id -u
+      done
+      install -m 2745 /usr/bin/id /tmp; user /tmp/id -g
+      printf '#!/bin/sh -p\nid -u\n' >/tmp/script; chmod 4755 /tmp/script; user /tmp/script
+      install -m 4755 /usr/bin/env /tmp; user env LD_LIBRARY_PATH=/tmp /tmp/env | grep -c LD_ || :
+      chroot --userspec 7 / /tmp/env id -u)"),
+                       .image = DebianImage(),
+                       .volumes = {{host.MakeDirectory("volume"), "/volume"}, {inert, "/inert"}}}),
+              Prints("0\n0\n7\n7\n7\n0\n0\n"));
+  EXPECT_THAT(Execute({.argv = {"umount", inert}}), Succeeds());
+}
+
 TEST_P(ImageTest, PostgresKeepsItsDataOnAVolume) {
   const Scratch data;
   const ContainerSpec spec = {

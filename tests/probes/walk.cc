@@ -8,7 +8,9 @@
 #include <cstdio>
 
 #include "tests/probes/harness/files.h"
+#include "tests/probes/harness/identity.h"
 #include "tests/probes/harness/seed.h"
+#include "tests/probes/harness/tasks.h"
 
 namespace picket::probes {
 namespace {
@@ -337,6 +339,40 @@ PROBE(walk_from_descriptors) {
   }
   // The kernel reads only the low half of an int argument.
   SHOW(syscall(SYS_faccessat, (1L << 40) | anchors[3].second, "inner", 1L << 40));
+}
+
+PROBE(root_walk_in_a_chroot) {
+  MakeDirectory("jail");
+  MakeDirectory("jail/inner");
+  MakeFile("jail/file", "inside");
+  MUST(symlink("/file", "jail/inner/absolute"));
+  MUST(symlink("../../../file", "jail/inner/climbing"));
+  const std::string start = Cwd();
+  SHOW(chroot("missing"));
+  SHOW(chroot("jail/file"));
+  InChild([] {
+    Become(kAlice, kStaff);
+    SHOW(chroot("jail"));
+  });
+  InChild([&] {
+    SHOW(chroot("jail"));
+    // The working directory stays outside.
+    std::string path(4096, '\0');
+    MUST(syscall(SYS_getcwd, path.data(), path.size()));
+    SHOW(path.starts_with("(unreachable)" + start));
+    SHOW(Content("seed/file"));
+    MUST(chdir("/inner"));
+    SHOW(Cwd());
+    for (const char* name : {"/file", "/../file", "../../file", "absolute", "climbing"}) {
+      SHOW(Content(name));
+    }
+    SHOW(access("/file", R_OK));
+    InChild([] { SHOW(List("/")); });
+    InThread([] { SHOW(chroot(".")); });
+    SHOW(Cwd());
+    SHOW(Content("absolute"));
+  });
+  SHOW(Content(start + "/jail/file"));
 }
 
 PROBE(walk_odd_names) {
