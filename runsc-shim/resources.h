@@ -11,11 +11,11 @@
 namespace picket::oci {
 
 // `linux.resources`, which is also the input of `update --resources`. Errors name the field.
-absl::StatusOr<sandbox::Resources> ReadResources(std::string_view json);
+absl::StatusOr<sandbox::Resources> ReadResources(std::string_view text);
 
 // The flags of `runc update`, without their dashes, and what each is for.
 const std::map<std::string, std::string>& ResourceFlags();
-absl::Status SetResourceFlag(const std::string& flag, const std::string& value,
+absl::Status SetResourceFlag(const std::string& name, const std::string& value,
                              sandbox::Resources& resources);
 
 // The `data` of a "stats" event of `runc events`.

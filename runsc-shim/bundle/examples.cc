@@ -57,7 +57,7 @@ constexpr const char* kFeatures = R"({
   "linux": {
     "namespaces": ["cgroup", "ipc", "mount", "network", "pid", "uts"],
     "capabilities": $1,
-    "cgroup": {"v1": true, "v2": true, "systemd": true, "systemdUser": false},
+    "cgroup": {"v1": true, "v2": true, "systemd": true, "systemdUser": true},
     "seccomp": {
       "enabled": true,
       "actions": $2,

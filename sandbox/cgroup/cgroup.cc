@@ -45,7 +45,7 @@ absl::StatusOr<std::unique_ptr<Cgroup>> Cgroup::Locate(const CgroupPlace& place)
 }
 
 absl::StatusOr<std::unique_ptr<Cgroup>> Cgroup::Restore(const std::string& saved) {
-  const absl::Status malformed =
+  absl::Status malformed =
       absl::DataLossError("the record of the cgroup is damaged, or from a later release");
   const std::vector<std::string> lines = absl::StrSplit(saved, '\n', absl::SkipEmpty());
   if (lines.empty() || lines[0] != kSavedCgroupVersion) return malformed;
