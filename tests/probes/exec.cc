@@ -206,7 +206,15 @@ PROBE(exec_from_threads) {
     SHOW(Exec("program", "inherited"));
   });
   InChild([] {
-    for (int count = 0; count < 3; ++count) StartThread([] { Exec("program"); });
+    // No thread can be made while another is in exec.
+    Event all_started;
+    for (int count = 0; count < 3; ++count) {
+      StartThread([&all_started] {
+        all_started.Await();
+        Exec("program");
+      });
+    }
+    for (int count = 0; count < 3; ++count) all_started.Post();
     SleepForever();
   });
 }
