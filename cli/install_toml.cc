@@ -80,12 +80,12 @@ class Document {
         Cat("its layout allows no safe edit; set ", line, " in [", Dotted(table), "] by hand"));
   }
 
+ private:
   std::string Appending(const std::string& lines) const {
     const char* gap = text_.empty() ? "" : text_.ends_with('\n') ? "\n" : "\n\n";
     return Cat(text_, gap, lines, "\n");
   }
 
- private:
   absl::StatusOr<toml::table> With(const Keys& keys, const std::string& key,
                                    const toml::table& from) const {
     toml::table root = root_;
@@ -156,8 +156,8 @@ std::vector<std::string> ContainerdWarnings(const Document& config, const std::s
       warnings.push_back(Cat("Kubernetes needs ", name, ", which is in disabled_plugins"));
     }
   }
-  if (!config.At({"version"})) {
-    warnings.emplace_back("containerd 2.1 ignores CRI settings in a file that has no `version`");
+  if (config.At({"version"}).value_or(1) == 1) {
+    warnings.emplace_back("containerd 2.1 ignores CRI settings unless `version` is 2 or more");
   }
   if (config.At({"imports"})[0]) {
     warnings.emplace_back(
@@ -171,11 +171,11 @@ std::vector<std::string> ContainerdWarnings(const Document& config, const std::s
 
 absl::StatusOr<Merged> MergeContainerd(const std::string& text, const std::string& program) {
   Document config = TRY_STATUS(Document::Read(text));
-  if (config.At({}).as_table()->empty()) {
-    config = TRY_STATUS(Document::Read(config.Appending("version = 2")));
-  } else if (!config.At({"version"}) && !config.At({"plugins"})) {
-    // It is what a file without a version means, but containerd 2.1 needs telling.
-    config = TRY_STATUS(Document::Read("version = 1\n" + text));
+  // Without a version it is of the first, which differs from the second only in plug-ins' names.
+  const bool names_plugins = config.At({"plugins"}) || config.At({"disabled_plugins"})[0] ||
+                             config.At({"required_plugins"})[0] || config.At({"imports"})[0];
+  if (!config.At({"version"}) && !names_plugins) {
+    config = TRY_STATUS(Document::Read("version = 2\n" + text));
   }
   const std::string cri = TRY_STATUS(CriName(config));
   const Keys runtimes = {"plugins", cri, "containerd", "runtimes"};

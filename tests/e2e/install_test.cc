@@ -72,11 +72,10 @@ pod_annotations = ["io.picket.policy"]
 }
 
 TEST_F(InstallTest, ContainerdsVersionNamesThePlugin) {
+  EXPECT_THAT(Merge("containerd", "disabled_plugins = ['zfs']\n"),
+              AllOf(StartsWith("disabled"), HasSubstr("[plugins.cri.containerd.runtimes.picket]")));
   EXPECT_THAT(Merge("containerd", "root = '/r'\n"),
-              AllOf(StartsWith("version = 1\nroot"),
-                    HasSubstr("[plugins.cri.containerd.runtimes.picket]")));
-  EXPECT_THAT(Merge("containerd", "# Empty.\n"),
-              AllOf(StartsWith("# Empty.\n\nversion = 2\n"), HasSubstr("grpc.v1.cri")));
+              AllOf(StartsWith("version = 2\nroot"), HasSubstr("grpc.v1.cri")));
   EXPECT_THAT(Merge("containerd", "version = 3\n"),
               AllOf(HasSubstr(R"("io.containerd.cri.v1.runtime".containerd.runtimes.picket])"),
                     Not(HasSubstr("runc"))));
@@ -103,7 +102,7 @@ TEST_F(InstallTest, WarnsOfWhatWouldKeepKubernetesFromIt) {
   files().Write("config", "disabled_plugins = ['cri']\nimports = ['more.toml']\n[plugins.a]\n");
   EXPECT_THAT(Install("containerd").errors,
               AllOf(HasSubstr("disabled_plugins"), HasSubstr("import"), HasSubstr("`version`")));
-  files().Write("config", "disabled_plugins = ['zfs']\nimports = []\n");
+  files().Write("config", "version = 2\ndisabled_plugins = ['a.b.c.zfs']\nimports = []\n");
   EXPECT_THAT(Install("containerd").errors,
               AllOf(Not(HasSubstr("disabled_plugins")), Not(HasSubstr("import")),
                     Not(HasSubstr("`version`"))));

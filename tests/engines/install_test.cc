@@ -60,7 +60,7 @@ PICKET_INSTANTIATE(InstallContainerdTest, std::vector{Engine::kShim});
 
 TEST_P(InstallContainerdTest, KnowsBothRuntimesAfterwards) {
   const Scratch files;
-  for (const std::string& text : {std::string(), std::string("oom_score = 0\n"),
+  for (const std::string& text : {std::string(), std::string("version = 1\n"),
                                   Execute({{"containerd", "config", "default"}}).output}) {
     const std::string config = files.Write("config.toml", text);
     EXPECT_THAT(Execute({{"picket", "install", "containerd", "--config", config}}), Succeeds());
