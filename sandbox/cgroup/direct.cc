@@ -28,8 +28,8 @@ constexpr auto kPatience = 20s;
 constexpr int kMaxRaces = 100;
 
 // v1 has no event for a cgroup that has frozen or emptied, and both usually take microseconds.
-bool Eventually(absl::FunctionRef<bool()> done) {
-  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+bool Eventually(absl::FunctionRef<bool()> done, std::chrono::milliseconds patience = kPatience) {
+  const auto deadline = std::chrono::steady_clock::now() + patience;
   for (auto pause = 50us; !done(); pause = std::min<decltype(pause)>(pause * 3 / 2, 20ms)) {
     if (std::chrono::steady_clock::now() > deadline) return false;
     std::this_thread::sleep_for(pause);
@@ -136,6 +136,33 @@ Result<> AskFreezer(const CgroupDirectory& freezer, bool frozen) {
   return freezer.Write("freezer.state", frozen ? "FROZEN" : "THAWED");
 }
 
+// Whether it got there in time. v1 tries each task once for each write, and can miss one.
+Result<bool> BringFreezer(const CgroupDirectory& freezer, bool frozen,
+                          std::chrono::milliseconds patience) {
+  Result<> asked = Ok{};
+  const bool done = Eventually(
+      [&] {
+        asked = AskFreezer(freezer, frozen);
+        return !asked.ok() || HasFrozen(freezer) == frozen;
+      },
+      patience);
+  TRY(asked);
+  return done;
+}
+
+// A guest thread whose call the sentry has taken cannot freeze until it has the answer, which a
+// frozen sentry never gives. So a try that stalls is undone. Most tries are short (1, 2, 1, 4, 1,
+// 2, 1, 8... ms), for a busy guest, and some are long, for one that is slow to be scheduled.
+Result<bool> FreezeBetweenCalls(const CgroupDirectory& freezer) {
+  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  for (int round = 1; std::chrono::steady_clock::now() < deadline; ++round) {
+    if (TRY(BringFreezer(freezer, true, std::chrono::milliseconds(round & -round)))) return true;
+    TRY(AskFreezer(freezer, false));
+    std::this_thread::sleep_for(1ms);
+  }
+  return false;
+}
+
 }  // namespace
 
 CgroupDirectory DirectoryIn(const Hierarchy& hierarchy, const std::string& cgroup) {
@@ -213,16 +240,10 @@ absl::Status DirectCgroup::Freeze(bool frozen) {
   if (freezer == nullptr) {
     return absl::FailedPreconditionError("pausing needs a cgroup that this user may write to");
   }
-  Result<> asked = Ok{};
-  // v1 tries each task once for each write, and can miss one.
-  const bool done = Eventually([&] {
-    asked = AskFreezer(*freezer, frozen);
-    return !asked.ok() || HasFrozen(*freezer) == frozen;
-  });
   const std::string what = Cat("cannot ", frozen ? "freeze " : "thaw ", freezer->path);
-  TRY_STATUS(Explain(asked, what));
-  if (done) return absl::OkStatus();
-  AskFreezer(*freezer, false).IgnoreError();
+  const Result<bool> done =
+      frozen ? FreezeBetweenCalls(*freezer) : BringFreezer(*freezer, false, kPatience);
+  if (TRY_STATUS(Explain(done, what))) return absl::OkStatus();
   return absl::DeadlineExceededError(
       Cat(what, frozen ? ": a task is stuck in the kernel" : ": a cgroup above it is frozen"));
 }

@@ -186,6 +186,17 @@ TEST_P(ContainerTest, StandsStillWhilePaused) {
   EXPECT_THAT(Execute(container.Exec({{"true"}})), Succeeds());
 }
 
+TEST_P(ContainerTest, PausesInTheMiddleOfSystemCalls) {
+  const Container container(engine(), {Shell(R"(
+      for i in 1 2 3 4; do while :; do echo /bin/* >/tmp/$i; done & done
+      echo ready; wait)")});
+  PICKET_AWAIT(container.client(), "ready");
+  for (int round = 0; round < 5; ++round) {
+    ASSERT_THAT(container.Pause(), Succeeds());
+    ASSERT_THAT(container.Resume(), Succeeds());
+  }
+}
+
 TEST_P(ContainerTest, SharesVolumesWithTheHost) {
   const Scratch host;
   host.Write("rw/old", "old\n");

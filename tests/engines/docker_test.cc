@@ -20,6 +20,9 @@ using DockerTest = EngineTest;
 PICKET_INSTANTIATE(DockerTest, FullEngines());
 
 TEST_P(DockerTest, TopListsItsProcesses) {
+  if (engine() == Engine::kPodman && !RuntimeIsRunc()) {
+    GTEST_SKIP() << "Podman looks in the monitor's mount namespace, which has no /proc";
+  }
   const Container container(engine(), {Shell("sleep 1234 & echo ready; wait")});
   PICKET_AWAIT(container.client(), "ready");
   Outcome top;
