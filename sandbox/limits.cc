@@ -72,7 +72,10 @@ std::string Cause(const absl::Status& status) {
   return message.starts_with("linux.") ? message.substr(message.find(": ") + 2) : message;
 }
 
-bool HoldsOnlyUs(const std::string& path) {
+// The last resort on v2, since nothing else can join a cgroup while it has ours beneath it.
+bool MustVacate(const Hierarchy& hierarchy, const std::string& own) {
+  const std::string path = hierarchy.mount + own;
+  if (!own.empty() && access(Parent(path).c_str(), W_OK) == 0) return false;
   const Result<std::string> processes = ReadCgroupFile(path + "/cgroup.procs");
   return processes.ok() && *processes == Cat(getpid()) && access(path.c_str(), W_OK) == 0;
 }
@@ -131,7 +134,7 @@ absl::Status RunLimits::EnterDirectly(const std::vector<Hierarchy>& hierarchies,
   for (const Hierarchy& hierarchy : hierarchies) {
     if (!hierarchy.own) continue;
     std::string parent = *hierarchy.own;
-    if (hierarchy.unified && HoldsOnlyUs(hierarchy.mount + parent)) {
+    if (hierarchy.unified && MustVacate(hierarchy, parent)) {
       vacated_ = hierarchy.mount + parent;
     } else if (hierarchy.unified) {
       parent = parent.substr(0, parent.rfind('/'));  // As for any relative path.
