@@ -105,7 +105,7 @@ class Parser {
             [&runtime](const std::string& name) { runtime.ptrace_platform = name == "ptrace"; },
             "How calls are caught")
         ->check(CLI::IsMember({"notify", "ptrace"}));
-    app_.add_option("--policy", runtime.policy.name, "The policy of a container that names none");
+    app_.add_option("--policy", runtime.policy.name, "The policy of every container");
     app_.add_option("--policy-dir", runtime.policy.directory, "Where policies are");
     app_.add_option("--audit-dir", runtime.audit_directory, "Where audit logs go");
     app_.add_flag("--debug")->description("No effect");
@@ -126,7 +126,8 @@ class Parser {
     create.app.add_option("-b,--bundle", create.options.bundle, "The bundle's folder");
     AddAttachment(create.app, create.options.attachment);
     create.app.add_flag("--no-new-keyring")->description("No effect: the guest has no key ring");
-    create.app.add_flag("--no-pivot")->description("No effect: the guest's root is always empty");
+    create.app.add_flag("--no-pivot")
+        ->description("No effect: the host's root must not be an initramfs");
   }
 
   void AddRun() {

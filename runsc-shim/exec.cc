@@ -60,7 +60,7 @@ absl::Status SetVariable(const std::string& variable, wire::Process& process) {
 
 absl::StatusOr<ProcessConfig> ProcessOfFlags(const ExecCommand& command, const Record& record) {
   if (command.arguments.empty()) return absl::InvalidArgumentError("exec needs a command");
-  ProcessConfig config = TRY_STATUS(LoadBundle(record.bundle)).first;
+  ProcessConfig config = TRY_STATUS(LoadFirstProcess(record.bundle));
   wire::Process& process = config.process;
   process.mutable_arguments()->Assign(command.arguments.begin(), command.arguments.end());
   process.set_terminal(command.terminal);

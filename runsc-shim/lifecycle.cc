@@ -72,6 +72,16 @@ absl::Status Kill(const Container& container) {
   return absl::DeadlineExceededError("the container's processes do not end, even after SIGKILL");
 }
 
+// Once a container has ended, what stays in its cgroup is another's: one that was there first, or
+// came later. Only a process of a killed `create` can still be on its way out.
+bool IsAnothers(const sandbox::Cgroup& cgroup) {
+  for (int waited = 0; waited < kOrderlyEndMilliseconds; waited += 10) {
+    if (cgroup.Processes().value_or(std::vector<pid_t>()).empty()) return false;
+    poll(nullptr, 0, 10);
+  }
+  return true;
+}
+
 // These run in the container, as its first process's user.
 absl::Status RunStartHook(const Container& container, const Hook& hook) {
   constexpr std::string_view kWhat = "cannot run a hook";
@@ -146,7 +156,10 @@ absl::Status Start(const Runtime& runtime, const Container& container) {
 
 absl::Status Destroy(const Runtime& runtime, Container& container) {
   TRY_STATUS(Kill(container));
-  if (!container.record().cgroup.empty()) TRY_STATUS(TRY_STATUS(container.Cgroup())->Destroy());
+  if (!container.record().cgroup.empty()) {
+    const std::unique_ptr<sandbox::Cgroup> cgroup = TRY_STATUS(container.Cgroup());
+    if (!IsAnothers(*cgroup)) TRY_STATUS(cgroup->Destroy());
+  }
   TRY_STATUS(container.Remove());
   RunLateHooks(runtime, "poststop", container.record().poststop, container, Phase::kStopped);
   return absl::OkStatus();

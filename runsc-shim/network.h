@@ -14,7 +14,7 @@ namespace picket::oci {
 // The administrator's settings, from `picket-oci`'s global flags.
 struct PolicyChoice {
   std::string directory = "/etc/picket/policies";
-  std::string name;  // For a container that has no annotation. May be empty.
+  std::string name;  // If not empty, the policy of every container.
 };
 
 // Nothing if neither the annotation nor the choice names one.

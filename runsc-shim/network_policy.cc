@@ -61,6 +61,12 @@ absl::StatusOr<std::optional<policy::Policy>> LoadPolicy(const Bundle& bundle,
   const auto annotation = bundle.annotations.find(kAnnotation);
   const bool annotated = annotation != bundle.annotations.end();
   if (!annotated && choice.name.empty()) return std::nullopt;
+  // Podman takes annotations from the image too, which must not get to choose.
+  if (annotated && !choice.name.empty() && annotation->second != choice.name) {
+    return absl::PermissionDeniedError(Cat("config.json: annotations: ", kAnnotation,
+                                           ": this runtime runs every container under the policy '",
+                                           choice.name, "'"));
+  }
   const std::string& name = annotated ? annotation->second : choice.name;
   if (name.empty() || name.starts_with('.') || name.find('/') != name.npos ||
       name != Printable(name)) {

@@ -190,6 +190,8 @@ void RunSpawner() {
   for (char byte = 0; Sys(SYS_read, 0, &byte, 1) == 1;) {
     const long child = Sys(SYS_fork);
     if (child == 0) {
+      const uint64_t none = 0;
+      Sys(SYS_rt_sigprocmask, SIG_SETMASK, &none, 0, sizeof none);
       SetDisposition(SIGCHLD, SIG_DFL);
       Sys(SYS_close, 0);
       return;

@@ -77,16 +77,25 @@ absl::StatusOr<sandbox::Resources> ResourcesOf(const Field& resources) {
   return absl::InvalidArgumentError(Cat("config.json: ", read.status().message()));
 }
 
+absl::StatusOr<std::string> ReadConfigFile(const std::string& directory) {
+  const std::string path = sandbox::Join(directory, "config.json");
+  return Explain(ReadFileAt(AT_FDCWD, path, kMaxConfig), Cat("cannot read ", path));
+}
+
 }  // namespace
+
+absl::StatusOr<ProcessConfig> LoadFirstProcess(const std::string& directory) {
+  Document document(TRY_STATUS(ReadConfigFile(directory)), "config.json");
+  ProcessConfig first = ReadProcessSection(document.root()["process"].Required());
+  TRY_STATUS(document.status());
+  return first;
+}
 
 absl::StatusOr<Bundle> LoadBundle(const std::string& directory) {
   Bundle bundle;
   bundle.directory =
       TRY_STATUS(Explain(sandbox::RealPath(directory), Cat("cannot find the bundle ", directory)));
-  const std::string path = sandbox::Join(bundle.directory, "config.json");
-  Document document(
-      TRY_STATUS(Explain(ReadFileAt(AT_FDCWD, path, kMaxConfig), Cat("cannot read ", path))),
-      "config.json");
+  Document document(TRY_STATUS(ReadConfigFile(bundle.directory)), "config.json");
   ReadConfig(document.root(), bundle);
   TRY_STATUS(document.status());
   bundle.resources = TRY_STATUS(ResourcesOf(document.root()["linux"]["resources"]));

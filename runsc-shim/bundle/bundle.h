@@ -75,6 +75,8 @@ struct Bundle {
 };
 
 absl::StatusOr<Bundle> LoadBundle(const std::string& directory);
+// Only its `process`: the rest may name what the host no longer has.
+absl::StatusOr<ProcessConfig> LoadFirstProcess(const std::string& directory);
 
 // Makes what the mounts need in the root file system, as runc does: their mount points, and the
 // working directory. No symlink in it leads outside.

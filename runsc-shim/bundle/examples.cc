@@ -55,7 +55,7 @@ constexpr const char* kFeatures = R"({
   "hooks": ["prestart", "createRuntime", "createContainer", "startContainer", "poststart", "poststop"],
   "mountOptions": $0,
   "linux": {
-    "namespaces": ["cgroup", "ipc", "mount", "network", "pid", "uts"],
+    "namespaces": ["cgroup", "ipc", "mount", "network", "pid", "time", "uts"],
     "capabilities": $1,
     "cgroup": {"v1": true, "v2": true, "systemd": true, "systemdUser": true},
     "seccomp": {

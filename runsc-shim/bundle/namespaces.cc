@@ -31,10 +31,11 @@ void ReadNamespace(const Field& item, const std::string& type, Bundle& bundle) {
     bundle.ipc = ReadShareable(path);
   } else if (type == "uts") {
     bundle.uts = ReadShareable(path);
-  } else if (type == "pid" || type == "mount") {
+  } else if (type == "pid" || type == "mount" || type == "time") {
+    // Without offsets, which are refused, a new time namespace has the host's clocks.
     path.RefuseIfFilled(Cat("a container cannot join another ", type, " namespace"));
-  } else if (type == "user" || type == "time") {
-    item.Refuse(Cat("a ", type, " namespace is not supported"));
+  } else if (type == "user") {
+    item.Refuse("a user namespace is not supported");
   } else if (type != "cgroup") {  // The guest sees only its own cgroup, whatever is asked.
     item["type"].Refuse(Cat("there is no namespace named ", type));
   }

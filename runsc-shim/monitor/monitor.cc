@@ -86,6 +86,7 @@ absl::StatusOr<int> RunMonitor(const MonitorPlan& plan, OwnedFd& channel) {
   prctl(PR_SET_NAME, "picket-monitor");
   AllSignals signals = TRY_STATUS(AllSignals::Capture());
   TRY_STATUS(AwaitOutcome(channel.get(), kCreator));  // It has our pid.
+  plan.container.Unlock();  // So `delete` can find us, even if we hang after `create` is killed.
   TRY_STATUS(FurnishNamespaces(plan.bundle));
   SendOutcome(channel.get(), absl::OkStatus());
 
@@ -106,7 +107,6 @@ absl::StatusOr<int> RunMonitor(const MonitorPlan& plan, OwnedFd& channel) {
               TRY_STATUS(server->SpawnFirst(first, std::move(descriptors))).get());
 
   TRY_STATUS(AwaitOutcome(channel.get(), kCreator));
-  plan.container.Unlock();
   channel = {};
   const absl::StatusOr<int> wait_status = server->Run(std::move(listener));
   streams.Drain();

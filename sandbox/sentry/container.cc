@@ -97,6 +97,9 @@ bool Container::SetUp(uint64_t id, Tid tid, ProcessRequest request) {
 }
 
 void Container::Signal(const wire::Command::Signal& signal) {
+  for (Waiting& waiting : waiting_) {
+    if (waiting.id == signal.process()) waiting.signals.insert(signal.number());
+  }
   const Lock lock(kernel_);
   for (const auto& [tid, task] : kernel_.tasks()) {
     const auto spawned = ids_.find(tid);
@@ -119,7 +122,8 @@ void Container::OnResult(Tid tid, int64_t result) { kernel_.OnResult(tid, result
 void Container::OnClone(Tid parent, Tid child, uint64_t flags) {
   if (parent != spawner_) return kernel_.OnClone(parent, child, flags);
   Waiting& next = waiting_.front();
-  if (!SetUp(next.id, child, std::move(next.request))) kill(HostPid(child), SIGKILL);
+  if (!SetUp(next.id, child, std::move(next.request))) next.signals = {SIGKILL};
+  for (const int signal : next.signals) kill(HostPid(child), signal);
 }
 
 void Container::OnExec(Tid former, Tid leader) { kernel_.OnExec(former, leader); }

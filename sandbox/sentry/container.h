@@ -7,6 +7,7 @@
 
 #include <deque>
 #include <map>
+#include <set>
 #include <vector>
 
 #include "platform/supervisor.h"
@@ -44,6 +45,7 @@ class Container final : public platform::Supervisor {
   struct Waiting {
     uint64_t id = 0;
     ProcessRequest request;
+    std::set<int> signals;  // That came before it existed.
   };
 
   void Spawn(uint64_t id, const OwnedFd& file);

@@ -94,6 +94,10 @@ absl::Status RunSpawner(GuestStart start, platform::Tid init, int channel) {
     TRY_STATUS(Explain(Succeeded(setns(process.get(), kind)), kWhat));
   }
   TRY_STATUS(Explain(SendMessage(channel, kReady), "the sentry has gone"));
+  // systemd signals a whole cgroup to stop it, and the command must have its time.
+  sigset_t all;
+  sigfillset(&all);
+  sigprocmask(SIG_SETMASK, &all, nullptr);
   start.streams = {channel, -1, -1};
   return EnterLoader(start, channel, {const_cast<char*>("picket-spawner"), nullptr}, {nullptr});
 }

@@ -1,6 +1,7 @@
 // `picket-oci` as an engine drives it: states, signals, hooks, errors, and what is left behind.
 
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -159,6 +160,64 @@ TEST_F(OciLifecycleTest, PausesResumesAndDiesPaused) {
   EXPECT_THAT(Leftovers(), IsEmpty());
 }
 
+TEST_F(OciLifecycleTest, PausesAGuestThatIsBusyWithTrappedCalls) {
+  bundle().SetScript("for i in 1 2 3 4; do while :; do ls -l /bin >>/log; done & done; wait");
+  ASSERT_THAT(bundle().Detached({"run", "--detach", bundle().id()}), Succeeds());
+  ASSERT_TRUE(Appears("rootfs/log"));
+  const auto written = [&] { return files::file_size(bundle().folder().Path("rootfs/log")); };
+  for (int round = 0; round < 8; ++round) {
+    ASSERT_THAT(Do({"pause"}), Succeeds());
+    const uintmax_t before = written();
+    EXPECT_EQ(bundle().State(), "paused");
+    EXPECT_EQ(written(), before);
+    ASSERT_THAT(Do({"resume"}), Succeeds());
+    EXPECT_TRUE(Eventually([&] { return written() > before; }));
+  }
+}
+
+TEST_F(OciLifecycleTest, LeavesAnothersCgroupAlone) {
+  ASSERT_NO_FATAL_FAILURE(StartIdle());
+  ASSERT_THAT(Do({"pause"}), Succeeds());
+  EXPECT_THAT(Execute(bundle().Oci({"create", "twin"})), FailsWith("in use"));
+  // This one fails before it has looked at the cgroup.
+  bundle().Patch(R"({"process": {"cwd": "/up/beneath"}})");
+  EXPECT_THAT(Execute(bundle().Oci({"create", "twin"})), FailsWith("cwd"));
+  EXPECT_FALSE(bundle().folder().Exists("state/twin"));
+  EXPECT_EQ(bundle().State(), "paused");
+}
+
+TEST_F(OciLifecycleTest, AnExecThatIsKilledBeforeItStartsLeavesNoProcess) {
+  ASSERT_NO_FATAL_FAILURE(StartIdle());
+  ASSERT_THAT(Do({"pause"}), Succeeds());
+  {
+    const Process exec(bundle().Exec("exec sleep 777", {"--ignore-paused"}));
+    const std::string call = Cat("/proc/", exec.pid(), "/syscall");
+    ASSERT_TRUE(Eventually([&] { return ReadFile(call).starts_with(Cat(SYS_recvmsg, " ")); }));
+  }
+  ASSERT_THAT(Do({"resume"}), Succeeds());
+  // Processes are spawned in order, so that one has been by now.
+  ASSERT_THAT(Execute(bundle().Exec("true")), Succeeds());
+  EXPECT_TRUE(Eventually(
+      [&] { return Execute(bundle().Exec("ps | grep '[s]leep 77[7]'")).exit_code == 1; }));
+}
+
+TEST_F(OciLifecycleTest, DeleteDoesNotWaitForTheHookOfAKilledCreate) {
+  AddHook("createContainer", "exec sleep 1000");
+  {
+    const Process create(bundle().Oci({"create", bundle().id()}));
+    ASSERT_TRUE(Appears("rootfs/hooks"));
+  }
+  EXPECT_THAT(Do({"delete", "--force"}), Succeeds());
+  EXPECT_THAT(Leftovers(), IsEmpty());
+}
+
+TEST_F(OciLifecycleTest, TakesTheTimeNamespaceThatDockerAsksFor) {
+  bundle().Append("/linux/namespaces", R"({"type": "time"})");
+  EXPECT_THAT(Execute(bundle().Run("true")), Succeeds());
+  bundle().Patch(R"({"linux": {"timeOffsets": {"monotonic": {"secs": 5}}}})");
+  EXPECT_THAT(Execute(bundle().Run("true")), FailsWith("timeOffsets"));
+}
+
 TEST_F(OciLifecycleTest, PsListsTheGuestsProcessesAlone) {
   bundle().Patch(R"({"process": {"args": ["sleep", "1234"]}})");
   ASSERT_THAT(Create(), Succeeds());
@@ -286,6 +345,19 @@ std::vector<pid_t> Family(pid_t pid) {
     for (pid_t child = 0; children >> child;) family.push_back(child);
   }
   return family;
+}
+
+TEST_F(OciLifecycleTest, ATermToAllItsProcessesLetsTheCommandFinish) {
+  bundle().SetScript(
+      "trap 'trap \"\" TERM; sleep 0.2; exit 3' TERM; touch /up; while :; do sleep 1 & wait || :; "
+      "done");
+  ASSERT_THAT(Create(), Succeeds());
+  ASSERT_THAT(Do({"start"}), Succeeds());
+  ASSERT_TRUE(Appears("rootfs/up"));
+  ASSERT_THAT(Execute(bundle().Exec("true")), Succeeds());
+  // As systemd stops a scope.
+  for (const pid_t pid : Family(Pid())) kill(pid, SIGTERM);
+  EXPECT_EQ(Reap(Pid()), 3);
 }
 
 TEST_F(OciLifecycleTest, TwoHundredCyclesWithKillsLeaveNothing) {

@@ -512,10 +512,14 @@ TEST_F(OciNetworkTest, APolicyMustBeTheAdministrators) {
   EXPECT_THAT(errors_with("c"), HasSubstr("others can write"));
 }
 
-TEST_F(OciNetworkTest, TheDefaultPolicyServesAContainerThatNamesNone) {
+TEST_F(OciNetworkTest, TheRuntimesOwnPolicyBindsEveryContainer) {
   UseOwnFolders();
   bundle().folder().Write("policies/usual.yaml", "network: {default: deny}");
+  bundle().folder().Write("policies/wide.yaml", "network: {default: allow}");
   bundle().AddFlags({"--policy", "usual"});
+  bundle().Patch(R"({"annotations": {"io.picket.policy": "wide"}})");
+  EXPECT_THAT(Execute(bundle().Run("true")), FailsWith("under the policy 'usual'"));
+  bundle().Patch(R"({"annotations": null})");
   Puppet guest(RunInterpreter(bundle()));
   EXPECT_EQ(guest("dial(FAR, 80)"), "EACCES");
   EXPECT_THAT(FinishAndReadLog(guest), Contains("deny tcp out 10.9.0.2:80"));

@@ -119,7 +119,7 @@ TEST_F(ConfigTest, AnErrorNamesItsField) {
       {Namespaces(R"({"type": "pid", "path": "/p"})"), "linux.namespaces[0].path"},
       {Namespaces(R"({"type": "mount", "path": "/p"})"), "linux.namespaces[0].path"},
       {Namespaces(usual + R"(, {"type": "user"})"), "linux.namespaces[3]"},
-      {Namespaces(usual + R"(, {"type": "time"})"), "linux.namespaces[3]"},
+      {Namespaces(usual + R"(, {"type": "time", "path": "/x"})"), "linux.namespaces[3].path"},
       {Namespaces(usual + R"(, {"type": "pid"})"), "linux.namespaces[3].type"},
       {Cat(R"({"linux": {"namespaces": [)", usual, "]}}"), "hostname"},
       {Cat(R"({"hostname": "", "linux": {"sysctl": {"net.a": "1"}, "namespaces": [)", usual,
