@@ -95,8 +95,10 @@ Result<std::string> WriteBeside(const ConfigFile& model, std::string_view suffix
 }
 
 Result<> Replace(const ConfigFile& file, std::string_view text) {
-  std::error_code ignored;  // The write says what is wrong.
+  std::error_code ignored;            // The write says what is wrong.
+  const mode_t callers = umask(022);  // Rootless engines must be able to look into new folders.
   std::filesystem::create_directories(std::filesystem::path(file.path).parent_path(), ignored);
+  umask(callers);
   const std::string temporary = TRY(WriteBeside(file, ".new", text));
   const Result<> renamed = Succeeded(rename(temporary.c_str(), file.path.c_str()));
   if (!renamed.ok()) unlink(temporary.c_str());
@@ -125,6 +127,10 @@ absl::StatusOr<std::string> Install(const Engine& engine, const InstallOptions& 
                         Cat("left ", path, " as it is: ", merged.status().message()));
   }
   for (const std::string& warning : merged->warnings) LogWarning(warning);
+  if (engine.merge == MergeContainerd && !file.attributes && path != engine.config) {
+    LogWarning(
+        "if the main file imports this new one, containerd 1 drops the main file's CRI settings");
+  }
   if (merged->text == file.text) return Cat(path, " already has the runtime \"picket\"\n");
   if (!options.dry_run) return TRY_STATUS(Apply(file, merged->text)) + engine.next_steps;
   return Cat("--- ", file.attributes ? file.path : "/dev/null", "\n+++ ", file.path, "\n",

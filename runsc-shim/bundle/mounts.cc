@@ -1,5 +1,6 @@
 // What the container sees: the root, mounts, devices, and masked and read-only paths.
 
+#include <mntent.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/sysmacros.h>
@@ -73,6 +74,26 @@ bool HasMountAt(const wire::ContainerView& view, std::string_view path) {
   return std::ranges::any_of(view.mounts(), [&](const Mount& mount) { return IsAt(mount, path); });
 }
 
+// The host's mount points that are nosuid.
+const std::vector<std::string>& NoSetIdMounts() {
+  static const std::vector<std::string> kPoints = [] {
+    const std::unique_ptr<FILE, int (*)(FILE*)> table(setmntent("/proc/self/mounts", "re"),
+                                                      endmntent);
+    std::vector<std::string> points;
+    while (const mntent* entry = table ? getmntent(table.get()) : nullptr) {
+      if (hasmntopt(entry, "nosuid") != nullptr) points.emplace_back(entry->mnt_dir);
+    }
+    return points;
+  }();
+  return kPoints;
+}
+
+bool BringsNoSetIdMount(const Mount& mount) {
+  return mount.recursive() && std::ranges::any_of(NoSetIdMounts(), [&](const std::string& point) {
+           return point != mount.source() && sandbox::IsWithin(point, mount.source());
+         });
+}
+
 // Sets the source of a bind, and returns what is there.
 struct stat ReadSource(const Field& field, const Bundle& bundle, Mount& mount) {
   std::string path = field.Text();
@@ -84,7 +105,8 @@ struct stat ReadSource(const Field& field, const Bundle& bundle, Mount& mount) {
     mount.set_source(*real);
     // The sentry cannot tell, since all its own mounts are nosuid.
     struct statvfs host {};
-    if (statvfs(real->c_str(), &host) != 0 || (host.f_flag & ST_NOSUID) != 0) {
+    if (statvfs(real->c_str(), &host) != 0 || (host.f_flag & ST_NOSUID) != 0 ||
+        BringsNoSetIdMount(mount)) {
       mount.set_no_set_id(true);
     }
   } else {

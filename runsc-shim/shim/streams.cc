@@ -54,9 +54,12 @@ absl::StatusOr<std::shared_ptr<Child>> Streams::Launch(Launcher launch) {
 }
 
 absl::StatusOr<std::shared_ptr<Child>> Streams::TryLaunch(Launcher launch) {
-  // A terminal has one stream of output, but a client may wait for the end of both.
-  Sinks sinks =
-      TRY_STATUS(OpenSinks(reaper_, names_.output, names_.errors, owner_.name_space, owner_.id));
+  // A terminal has one stream of output, but a client may wait for the end of both. Others name a
+  // FIFO for errors and never make it.
+  const bool unmade =
+      names_.terminal && names_.errors.starts_with('/') && access(names_.errors.c_str(), F_OK) != 0;
+  Sinks sinks = TRY_STATUS(
+      OpenSinks(reaper_, names_.output, unmade ? "" : names_.errors, owner_.name_space, owner_.id));
   mu_.Lock();
   logger_ = sinks.logger;
   mu_.Unlock();

@@ -131,6 +131,21 @@ bool HasFrozen(const CgroupDirectory& freezer) {
   return state.ok() && *state == "FROZEN";
 }
 
+bool WasAskedToFreeze(const CgroupDirectory& freezer) {
+  return freezer.Number(freezer.hierarchy.unified ? "cgroup.freeze" : "freezer.self_freezing") == 1;
+}
+
+bool AllAsleep(const CgroupDirectory& freezer) {
+  const Result<std::string> tasks =
+      freezer.Read(freezer.hierarchy.unified ? "cgroup.threads" : "tasks");
+  if (!tasks.ok()) return false;
+  for (const absl::string_view task : absl::StrSplit(*tasks, '\n', absl::SkipEmpty())) {
+    const Result<std::string> stat = ReadFileAt(AT_FDCWD, Cat("/proc/", task, "/stat"), 4096);
+    if (stat.ok() && stat->substr(stat->rfind(')')).starts_with(") R")) return false;
+  }
+  return true;
+}
+
 Result<> AskFreezer(const CgroupDirectory& freezer, bool frozen) {
   if (freezer.hierarchy.unified) return freezer.Write("cgroup.freeze", frozen ? "1" : "0");
   return freezer.Write("freezer.state", frozen ? "FROZEN" : "THAWED");
@@ -153,10 +168,15 @@ Result<bool> BringFreezer(const CgroupDirectory& freezer, bool frozen,
 // A guest thread whose call the sentry has taken cannot freeze until it has the answer, which a
 // frozen sentry never gives. So a try that stalls is undone. Most tries are short (1, 2, 1, 4, 1,
 // 2, 1, 8... ms), for a busy guest, and some are long, for one that is slow to be scheduled.
+//
+// A sentry that is never idle leaves no gap. A thread that sleeps on is then as good as frozen:
+// were it to wake, it would freeze before its next instruction.
 Result<bool> FreezeBetweenCalls(const CgroupDirectory& freezer) {
+  constexpr int kStrictRounds = 32;
   const auto deadline = std::chrono::steady_clock::now() + kPatience;
   for (int round = 1; std::chrono::steady_clock::now() < deadline; ++round) {
     if (TRY(BringFreezer(freezer, true, std::chrono::milliseconds(round & -round)))) return true;
+    if (round >= kStrictRounds && AllAsleep(freezer)) return true;
     TRY(AskFreezer(freezer, false));
     std::this_thread::sleep_for(1ms);
   }
@@ -248,7 +268,9 @@ absl::Status DirectCgroup::Freeze(bool frozen) {
       Cat(what, frozen ? ": a task is stuck in the kernel" : ": a cgroup above it is frozen"));
 }
 
-bool DirectCgroup::IsFrozen() const { return Freezer() != nullptr && HasFrozen(*Freezer()); }
+bool DirectCgroup::IsFrozen() const {
+  return Freezer() != nullptr && (WasAskedToFreeze(*Freezer()) || HasFrozen(*Freezer()));
+}
 
 void DirectCgroup::Describe(wire::Spec& spec) const {
   wire::Limits& limits = *spec.mutable_limits();

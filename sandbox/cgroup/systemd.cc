@@ -202,7 +202,8 @@ absl::Status SystemdCgroup::Update(const Resources& resources) {
   const UnitProperties properties =
       PropertiesFor(TRY_STATUS(PlanSettings(resources, directories())));
   TRY_STATUS(DirectCgroup::Update(resources));
-  return manager.SetProperties(scope_.unit, properties);
+  TRY_STATUS(manager.SetProperties(scope_.unit, properties));
+  return DirectCgroup::Update(resources);  // systemd resets the files that it has no property for.
 }
 
 absl::Status SystemdCgroup::Destroy() {

@@ -35,8 +35,9 @@ Result<> OfferToOomKiller(pid_t pid, const sentry::Limits& limits) {
   const std::string file = Cat(pid, "/oom_score_adj");
   int64_t adjustment = 0;
   if (!absl::SimpleAtoi(TRY(ReadFileAt(AT_FDCWD, file, 16)), &adjustment)) return Errno{EIO};
-  if (adjustment == -kMostAdjustment) return Ok{};  // It is never to be killed.
-  adjustment += (kHandicap * kMostAdjustment + *memory - 1) / *memory;
+  // The score also ranks it when the whole host is short, so one that was chosen stands.
+  if (adjustment != 0) return Ok{};
+  adjustment = (kHandicap * kMostAdjustment + *memory - 1) / *memory;
   return WriteAll(TRY(OpenAt(AT_FDCWD, file, O_WRONLY)).get(),
                   Cat(std::min(adjustment, kMostAdjustment)));
 }

@@ -11,6 +11,7 @@
 
 #include "base/strings.h"
 #include "tests/support/bundle.h"
+#include "tests/support/testbed.h"
 
 namespace picket::test {
 namespace {

@@ -84,7 +84,7 @@ TEST_P(ImageTest, SetIdBitsCountOnlyWhereTheyShould) {
               Succeeds());
   EXPECT_THAT(Contain({.argv = Shell(R"(
       user() { setpriv --reuid 7 --regid 7 --clear-groups "$@"; }
-      for folder in /tmp /volume /inert; do
+      for folder in /tmp /volume /inert /outer/inert; do
         install -m 4755 /usr/bin/id $folder; user $folder/id -u
       done
       install -m 2745 /usr/bin/id /tmp; user /tmp/id -g
@@ -92,8 +92,10 @@ TEST_P(ImageTest, SetIdBitsCountOnlyWhereTheyShould) {
       install -m 4755 /usr/bin/env /tmp; user env LD_LIBRARY_PATH=/tmp /tmp/env | grep -c LD_ || :
       chroot --userspec 7 / /tmp/env id -u)"),
                        .image = DebianImage(),
-                       .volumes = {{host.MakeDirectory("volume"), "/volume"}, {inert, "/inert"}}}),
-              Prints("0\n0\n7\n7\n7\n0\n0\n"));
+                       .volumes = {{host.MakeDirectory("volume"), "/volume"},
+                                   {inert, "/inert"},
+                                   {host.path(), "/outer"}}}),
+              Prints("0\n0\n7\n7\n7\n7\n0\n0\n"));
   EXPECT_THAT(Execute({.argv = {"umount", inert}}), Succeeds());
 }
 
