@@ -4,6 +4,10 @@
 
 #include <gtest/gtest.h>
 
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <map>
 #include <set>
@@ -139,6 +143,16 @@ void ExpectSame(const Outcome& native, const Outcome& sandboxed, const char* com
   }
 }
 
+bool HostHasThreadPidfds() {
+  constexpr int kPidfdThread = O_EXCL;
+  return Own(syscall(SYS_pidfd_open, getpid(), kPidfdThread)).ok();
+}
+
+bool NeedsThreadPidfds(const std::string& probe, const Setting& setting) {
+  return setting.Name().find("ptrace") != std::string::npos &&
+         (probe == "process_descriptor_tables" || probe == "process_outlives_its_main_thread");
+}
+
 class Differential : public testing::Test {
  public:
   Differential(std::string probe, Setting setting)
@@ -148,6 +162,10 @@ class Differential : public testing::Test {
     if (const auto obstacle = setting_.variant.Obstacle()) GTEST_SKIP() << *obstacle;
     if (probe_.find("ipv6") != std::string::npos && !HostHasIpv6()) {
       GTEST_SKIP() << "The host has no ::1 to compare with.";
+    }
+    if (NeedsThreadPidfds(probe_, setting_) && !HostHasThreadPidfds()) {
+      GTEST_SKIP()
+          << "Before Linux 6.9, ptrace can hand over descriptors only through a main thread.";
     }
     const Starter starter = setting_.variant.starter;
     const Testbed bed(setting_.variant);
