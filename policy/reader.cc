@@ -1,4 +1,4 @@
-// Each mapping of the file is a table of Keys. To add a section, give its row a function.
+// To add a section, give its row in ReadSections a function.
 #include "policy/reader.h"
 
 #include <yaml-cpp/emitfromevents.h>
@@ -6,8 +6,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <numeric>
-#include <set>
 #include <sstream>
 #include <vector>
 
@@ -15,105 +13,11 @@
 #include "absl/strings/str_replace.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "policy/document.h"
 #include "policy/network.h"
 
 namespace picket::policy {
 namespace {
-
-// Aliases let a short file stand for a very long one.
-constexpr int kMaxValues = 100'000;
-constexpr size_t kMaxText = 4096;
-
-// A part of the file.
-struct Value {
-  std::string Place() const { return Cat(file, ":", line + 1); }
-  absl::Status Error(std::string_view problem) const {
-    return absl::InvalidArgumentError(Cat(Place(), ": ", path, path.empty() ? "" : ": ", problem));
-  }
-  // An empty node has the line of whatever follows it.
-  Value Child(const YAML::Node& child) const {
-    return {child, file, child.IsNull() ? line : child.Mark().line, path, values_read};
-  }
-
-  YAML::Node node;
-  std::string_view file;
-  int line = 0;
-  std::string path;  // "network.allow"
-  int& values_read;
-};
-
-using Read = std::function<absl::Status(const Value&)>;
-
-struct Key {
-  std::string_view name;
-  Read read;  // Null if the key is planned, and cannot be enforced yet.
-};
-
-size_t EditDistance(std::string_view from, std::string_view to) {
-  std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    size_t diagonal = row[0]++;
-    for (size_t i = 1; i < row.size(); ++i) {
-      const size_t replaced = diagonal + (absl::ascii_tolower(letter) == to[i - 1] ? 0 : 1);
-      diagonal = std::exchange(row[i], std::min({replaced, row[i] + 1, row[i - 1] + 1}));
-    }
-  }
-  return row.back();
-}
-
-absl::StatusOr<std::string> TextOf(const Value& value) {
-  if (++value.values_read > kMaxValues) return value.Error("the policy has too many entries");
-  if (value.node.IsNull()) return value.Error("a value is missing");
-  if (!value.node.IsScalar()) return value.Error("expected one value, not a list or a mapping");
-  // YAML would drop it, and so turn "!a.example.com b.example.com" into another rule.
-  if (const std::string& tag = value.node.Tag(); tag.size() > 1 && tag.starts_with('!')) {
-    return value.Error(Cat("'", tag, "' has no meaning here"));
-  }
-  if (value.node.Scalar().size() > kMaxText) return value.Error("the value is too long");
-  return std::string(absl::StripAsciiWhitespace(value.node.Scalar()));
-}
-
-// Calls `read` with each key and its value.
-absl::Status ForEachEntry(const Value& value,
-                          const std::function<absl::Status(const Value&, const Value&)>& read) {
-  if (value.node.IsNull()) return absl::OkStatus();
-  if (!value.node.IsMap()) return value.Error("expected a mapping, as in `key: value`");
-  std::set<std::string> seen;
-  for (const auto& entry : value.node) {
-    const Value key = value.Child(entry.first);
-    const std::string name = TRY_STATUS(TextOf(key));
-    if (!seen.insert(name).second) return key.Error(Cat("'", name, "' is given twice"));
-    Value child = key.Child(entry.second);
-    child.path += Cat(value.path.empty() ? "" : ".", name);
-    TRY_STATUS(read(key, child));
-  }
-  return absl::OkStatus();
-}
-
-absl::Status ReadKeys(const Value& value, const std::vector<Key>& keys) {
-  return ForEachEntry(value, [&](const Value& key, const Value& child) -> absl::Status {
-    const std::string name = TRY_STATUS(TextOf(key));
-    const auto known = std::ranges::find(keys, name, &Key::name);
-    if (known == keys.end()) {
-      const auto distance = [&](const Key& other) { return EditDistance(name, other.name); };
-      return key.Error(Cat("unknown key '", name, "'; the nearest known key is '",
-                           std::ranges::min_element(keys, {}, distance)->name, "'"));
-    }
-    if (known->read) return known->read(child);
-    return key.Error(Cat("'", name, "' is not implemented in this version of Picket"));
-  });
-}
-
-// Reads a list, for which a single item may stand.
-Read ListOf(Read read) {
-  return [read = std::move(read)](const Value& value) -> absl::Status {
-    if (value.node.IsNull()) return absl::OkStatus();
-    if (!value.node.IsSequence()) return read(value);
-    for (const YAML::Node& item : value.node) TRY_STATUS(read(value.Child(item)));
-    return absl::OkStatus();
-  };
-}
 
 absl::Status ReadDefault(const Value& value, wire::NetworkPolicy& network) {
   const std::string word = absl::AsciiStrToLower(TRY_STATUS(TextOf(value)));

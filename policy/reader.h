@@ -3,6 +3,7 @@
 // Nothing in a file is ignored: what this version cannot enforce is an error.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -14,6 +15,9 @@ namespace picket::policy {
 
 // A member for each section.
 struct Policy {
+  // The administrator's, if there is one. Whatever it refuses stays refused.
+  std::shared_ptr<const Policy> ceiling;
+
   // Its `unix_sockets` are as written, and so may be relative.
   wire::NetworkPolicy network;
   Limits limits;
