@@ -143,6 +143,10 @@ void AddNetworkOptions(CLI::App& app, RunOptions& options) {
   sandbox::NetworkConfig& network = options.config.network;
   AddParsed(app, "--policy", "FILE", "A policy in YAML or JSON, to which the options add",
             options.policy_file, AnyText);
+  AddParsed(app, "--bundle", "DIR", "Write a review bundle into this new folder", options.bundle,
+            AnyText);
+  AddParsed(app, "--task", "TEXT|@FILE", "What the command was asked to do, for the log and bundle",
+            options.task, AnyText);
   AddEach(app, "--allow-host", "NAME[:PORT]",
           "Let it reach a name, *.name, address or CIDR; repeatable", network.allowed_hosts,
           ParseAllowedHost);
@@ -209,8 +213,13 @@ void AddList(CLI::App& parent, Command& chosen) {
 
 void AddLog(CLI::App& parent, Command& chosen) {
   auto [app, options] =
-      Add<LogOptions>(parent, chosen, "log", "Print a sandbox's look-ups and connections");
-  app.add_option("NAME", options.name, "The sandbox")->required()->type_name("");
+      Add<LogOptions>(parent, chosen, "log", "Print or verify a sandbox's audit log");
+  CLI::Option* name = app.add_option("NAME", options.name, "The sandbox")->type_name("");
+  CLI::Option* file = app.add_option("--file", options.file, "Read this log, such as a bundle's");
+  file->type_name("FILE")->excludes(name);
+  CLI::Option* verify = app.add_flag("--verify", options.verify, "Check its hash chain");
+  app.add_flag("--list", options.list, "List the logs kept of sandboxes that have gone")
+      ->excludes(name, file, verify);
   app.add_flag("--json", options.json, "Print one JSON object a line");
 }
 

@@ -1,103 +1,169 @@
 #include "cli/log.h"
 
 #include <fcntl.h>
-#include <unistd.h>
+
+#include <algorithm>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/strings.h"
 #include "cli/json.h"
-#include "sandbox/audit_log.h"
+#include "sandbox/audit_chain.h"
+#include "sandbox/audit_line.h"
+#include "sandbox/kept_logs.h"
+#include "sandbox/review/logged_event.h"
 #include "sandbox/store.h"
 
 namespace picket::cli {
 namespace {
 
-// Far more than the monitor ever writes as a line.
-constexpr size_t kChunk = size_t{256} * 1024;
+using sandbox::AuditChain;
+using sandbox::LoggedEvent;
 
-std::string Field(const Json& event, const char* name) {
-  const auto found = event.find(name);
-  if (found == event.end() || found->is_structured()) return "";
-  return found->is_string() ? found->get<std::string>() : found->dump();
-}
+constexpr size_t kPrintAtOnce = size_t{64} * 1024;
+constexpr int kExitNotVerified = 1;
 
-std::string Detail(const Json& event) {
-  const std::string error = Field(event, "error");
-  const std::string failure = error.empty() ? "" : Cat("; ", error);
-  if (Field(event, "phase") == "close" && Field(event, "verdict") == "allow") {
-    return Cat("closed: sent ", Field(event, "bytes_sent"), ", received ",
-               Field(event, "bytes_received"), " bytes", failure);
+// Each line of the guest's has a start of ours, so that none can pass for an event.
+std::string OutputForPeople(const std::string& start, const LoggedEvent& event) {
+  const std::string& left_out = event["bytes_left_out"];
+  std::string lines;
+  if (!left_out.empty()) lines = Printable(Cat(start, "  (", left_out, " bytes left out)")) + '\n';
+  for (const absl::string_view line :
+       absl::StrSplit(absl::StripSuffix(event["text"], "\n"), '\n')) {
+    std::string text = Cat(start, "  | ", absl::StripSuffix(line, "\\x0d"));
+    std::ranges::replace(text, '\t', ' ');
+    lines += Printable(text) + '\n';
   }
-  return Cat(Field(event, "rule"), ": ", Field(event, "reason"), failure);
+  return lines;
 }
 
-std::string ForPeople(const Json& event) {
-  const std::string protocol = Field(event, "protocol");
-  const std::string program = Field(event, "program");
-  return Printable(absl::StrFormat(
-      "%sZ  %-7s  %-5s  %s%s%s  %s  %s", Field(event, "time").substr(0, 19), Field(event, "type"),
-      Field(event, "verdict"), Field(event, "direction") == "in" ? "in " : "",
-      Field(event, "destination"), protocol == "udp" ? "/udp" : "", program.empty() ? "-" : program,
-      Detail(event)));
+std::string ForPeople(const LoggedEvent& event) {
+  const std::string& type = event["type"];
+  std::string line = absl::StrFormat("%sZ  %-7s  %-5s  ", event["time"].substr(0, 19), type,
+                                     type == "package" ? event["manager"] : event["verdict"]);
+  if ((type == "exec" || type == "exit") && !event["command"].empty()) {
+    line += Cat("#", event["command"], " ");
+  }
+  line += event.Subject();
+  if (type == "output") return OutputForPeople(line, event);
+  if (type == "dns" || type == "connect" || type == "http" || type == "file" || type == "syscall") {
+    line += Cat("  ", event["program"].empty() ? "-" : event["program"]);
+  }
+  if (const std::string detail = event.Detail(); !detail.empty()) line += Cat("  ", detail);
+  return Printable(line) + '\n';
 }
 
-class LogPrinter {
- public:
-  explicit LogPrinter(const LogOptions& options) : options_(options) {}
+absl::StatusOr<int> PrintEvents(int file, const LogOptions& options) {
+  std::string output;
+  size_t number = 0;
+  const absl::Status read = sandbox::ForEachLine(file, [&](std::string_view line) {
+    ++number;
+    const std::optional<LoggedEvent> event = LoggedEvent::Parse(line);
+    if (!event) {
+      LogWarning(Cat("line ", number, " of the audit log is damaged, and is left out"));
+      return absl::OkStatus();
+    }
+    if (event->version() > uint64_t{sandbox::kAuditVersion}) {
+      return absl::FailedPreconditionError(Cat("the audit log of ", options.name, options.file,
+                                               " is in format ", event->version(),
+                                               ", which needs a newer Picket"));
+    }
+    output += options.json ? Printable(line) + '\n' : ForPeople(*event);
+    return output.size() < kPrintAtOnce ? absl::OkStatus() : Print(std::exchange(output, ""));
+  });
+  TRY_STATUS(Print(output));
+  TRY_STATUS(read);
+  return 0;
+}
 
-  // A last line without its end is still being written, and is left out.
-  absl::Status PrintAll(int file) {
-    std::string chunk(kChunk, '\0');
-    std::string pending;
-    const std::string what = "cannot read the audit log of " + options_.name;
-    while (const size_t size =
-               TRY_STATUS(Explain(Checked(read(file, chunk.data(), kChunk)), what))) {
-      pending.append(chunk, 0, size);
-      std::string output;
-      std::string_view rest = pending;
-      for (size_t end = 0; (end = rest.find('\n')) != rest.npos; rest.remove_prefix(end + 1)) {
-        output += TRY_STATUS(Format(rest.substr(0, end)));
-      }
-      TRY_STATUS(Print(output));
-      pending = std::string(rest.substr(0, kChunk));
+struct Verification {
+  std::string Problem() const {
+    if (first_broken != 0) {
+      return Cat("the chain breaks at line ", first_broken,
+                 ": that line or one just before it was changed, added or removed");
+    }
+    if (covered == 0) return "the log has no chain";
+    if (covered < lines) return Cat("the lines after line ", covered, " are not in the chain");
+    return "";
+  }
+
+  size_t lines = 0;
+  size_t covered = 0;  // Up to the last that states its hash.
+  size_t first_broken = 0;
+};
+
+absl::StatusOr<int> Verify(int file, const LogOptions& options) {
+  AuditChain chain;
+  Verification found;
+  const auto follow = [&](std::string_view line) {
+    const AuditChain::Link link = chain.Follow(line);
+    ++found.lines;
+    if (link != AuditChain::Link::kUnstated) found.covered = found.lines;
+    if (link == AuditChain::Link::kBroken && found.first_broken == 0) {
+      found.first_broken = found.lines;
     }
     return absl::OkStatus();
+  };
+  if (file >= 0) TRY_STATUS(sandbox::ForEachLine(file, follow));
+  const std::string problem = found.Problem();
+  if (options.json) {
+    TRY_STATUS(PrintJson({{"verified", problem.empty()},
+                          {"lines", found.lines},
+                          {"hash", problem.empty() ? Json(chain.head()) : Json()},
+                          {"problem", problem.empty() ? Json() : Json(problem)}}));
+  } else if (problem.empty()) {
+    TRY_STATUS(Print(Cat(found.lines, " lines verified; the last hash is ", chain.head(), "\n")));
+  } else {
+    LogError(problem);
   }
+  return problem.empty() ? 0 : kExitNotVerified;
+}
 
- private:
-  absl::StatusOr<std::string> Format(std::string_view line) {
-    ++number_;
-    const Json event = Json::parse(line, nullptr, /*allow_exceptions=*/false);
-    const auto version = event.find("version");
-    if (version == event.end() || !version->is_number_unsigned()) {
-      LogWarning(Cat("line ", number_, " of the audit log is damaged, and is left out"));
-      return "";
-    }
-    if (version->get<uint64_t>() > uint64_t{sandbox::kAuditVersion}) {
-      return absl::FailedPreconditionError(Cat("the audit log of ", options_.name, " is in format ",
-                                               version->dump(), ", which needs a newer Picket"));
-    }
-    return (options_.json ? Printable(line) : ForPeople(event)) + '\n';
+absl::StatusOr<int> ListKept(const LogOptions& options) {
+  const sandbox::Store store = TRY_STATUS(sandbox::Store::Open());
+  Json objects = Json::array();
+  std::vector<Row> rows = {{"NAME", "KEPT", "BYTES"}};
+  for (const sandbox::KeptLog& log : sandbox::KeptLogs(store.path()).List()) {
+    objects.push_back({{"name", log.name}, {"path", log.path}, {"bytes", log.size}});
+    rows.push_back({log.name, log.time.substr(0, log.time.find('.')) + "Z", Cat(log.size)});
   }
+  TRY_STATUS(options.json ? PrintJson(objects) : Print(FormatTable(std::move(rows), 2)));
+  return 0;
+}
 
-  const LogOptions& options_;
-  size_t number_ = 0;
-};
+// Invalid if the sandbox has no log yet. Takes no lock, so that a running one can be watched.
+absl::StatusOr<OwnedFd> OpenLog(const std::string& name) {
+  const sandbox::Store store = TRY_STATUS(sandbox::Store::Open());
+  std::string path = store.AuditLogPath(name);
+  if (const absl::Status found = store.ReadMetadata(name).status(); !found.ok()) {
+    const std::vector<sandbox::KeptLog> kept = sandbox::KeptLogs(store.path()).List();
+    const auto newest = std::find_if(kept.rbegin(), kept.rend(),
+                                     [&](const sandbox::KeptLog& log) { return log.name == name; });
+    if (!absl::IsNotFound(found) || newest == kept.rend()) return found;
+    path = newest->path;
+  }
+  Result<OwnedFd> opened = OpenAt(AT_FDCWD, path, O_RDONLY | O_NOFOLLOW);
+  if (opened.Is(ENOENT)) return OwnedFd();
+  return Explain(std::move(opened), path);
+}
 
 }  // namespace
 
 absl::StatusOr<int> Execute(const LogOptions& options) {
-  const sandbox::Store store = TRY_STATUS(sandbox::Store::Open());
-  // Without a lock, so that a running sandbox can be watched.
-  TRY_STATUS(store.ReadMetadata(options.name));
-  const std::string path = store.AuditLogPath(options.name);
-  Result<OwnedFd> opened = OpenAt(AT_FDCWD, path, O_RDONLY | O_NOFOLLOW);
-  if (opened.Is(ENOENT)) return 0;
-  const OwnedFd file = TRY_STATUS(Explain(std::move(opened), path));
-  TRY_STATUS(LogPrinter(options).PrintAll(file.get()));
-  return 0;
+  if (options.list) return ListKept(options);
+  if (options.name.empty() && options.file.empty()) {
+    return absl::InvalidArgumentError(
+        "NAME is required; `picket ls` and `picket log --list` list them");
+  }
+  const OwnedFd file =
+      TRY_STATUS(options.file.empty() ? OpenLog(options.name)
+                                      : Explain(OpenAt(AT_FDCWD, options.file, O_RDONLY),
+                                                Cat("cannot read '", options.file, "'")));
+  if (options.verify) return Verify(file.get(), options);
+  return file.valid() ? PrintEvents(file.get(), options) : 0;
 }
 
 }  // namespace picket::cli

@@ -12,6 +12,7 @@
 #include "base/status.h"
 #include "base/strings.h"
 #include "cli/exit_status.h"
+#include "cli/run_record.h"
 #include "cli/stats.h"
 #include "policy/protected_paths.h"
 #include "policy/reader.h"
@@ -112,6 +113,14 @@ void ReportOutcome(const RunOptions& options, const policy::Limits& limits,
   }
 }
 
+void ReportRecord(const RunOptions& options, const Outcome& outcome, const absl::Status& recorded) {
+  if (recorded.ok() && options.bundle) {
+    LogInfo(Cat("the review bundle is in ", *options.bundle, "; open its index.html"));
+  } else if (!recorded.ok() && recorded.message() != outcome.message) {
+    LogError(Cat(recorded.message()));
+  }
+}
+
 std::string NextSteps(const std::string& name) {
   return Cat("review with `picket diff ", name, "`, then `picket apply ", name, "` or `picket rm ",
              name, "`");
@@ -142,6 +151,7 @@ absl::StatusOr<int> Execute(const RunOptions& options) {
   const OwnedFd trace = options.trace ? TRY_STATUS(OpenTrace(*options.trace)) : OwnedFd();
   if (trace.valid()) supervision.trace = trace.get();
 
+  const std::unique_ptr<RunRecord> record = TRY_STATUS(RunRecord::Prepare(options, policy));
   for (const std::string& kept : sandbox::SettleAbandoned(store)) {
     LogWarning(Cat("an earlier run was killed with unapplied changes: ", NextSteps(kept)));
   }
@@ -154,22 +164,27 @@ absl::StatusOr<int> Execute(const RunOptions& options) {
   wire::Spec spec = sandbox::BuildSpec(config, grants, caller, places);
   sandbox::AddNetwork(network, spec);
   imposed->Describe(spec);
-  sandbox::AuditLog audit(store.AuditLogPath(name));
+  const absl::Status begun = record->Begin(store, stored, policy::Masker(), spec);
+  sandbox::AuditLog& audit = record->audit();
   Outcome outcome =
-      sandbox::Supervise(std::move(spec), supervision, audit, std::move(network.gate));
+      begun.ok() ? sandbox::Supervise(std::move(spec), supervision, audit, std::move(network.gate))
+                 : Outcome{.message = Cat(begun.message())};
   if (const int64_t kills = imposed->OutOfMemoryKills(); kills > 0 && limits.memory) {
     NoteOutOfMemory(kills, *limits.memory, outcome);
   }
   imposed.reset();
+  const absl::Status recorded =
+      begun.ok() ? record->End(stored, outcome, ExitStatus(outcome)) : begun;
   const absl::StatusOr<size_t> changes = sandbox::Settle(store, std::move(stored));
 
   if (!outcome.hurried || sandbox::PollOne(STDERR_FILENO, POLLOUT, kStalledMilliseconds) != 0) {
     ReportOutcome(options, limits, outcome);
     if (const std::string refusals = audit.DescribeRefusals(); !refusals.empty()) LogInfo(refusals);
     if (const std::string losses = audit.DescribeLosses(); !losses.empty()) LogWarning(losses);
+    ReportRecord(options, outcome, recorded);
     ReportChanges(name, changes);
   }
-  return ExitStatus(outcome);
+  return recorded.ok() ? ExitStatus(outcome) : kExitFailed;
 }
 
 }  // namespace picket::cli

@@ -15,6 +15,8 @@ struct RunOptions {
   std::optional<std::string> policy_file;
   policy::Limits limits;
   std::optional<std::string> trace;  // A file, or "-" for standard error.
+  std::optional<std::string> bundle;
+  std::optional<std::string> task;  // Its text, or "@FILE".
 };
 
 absl::StatusOr<int> Execute(const RunOptions& options);

@@ -7,6 +7,7 @@ find_library(PROTOBUF_LITE libprotobuf-lite.a REQUIRED)
 find_library(SECCOMP libseccomp.a REQUIRED)
 find_library(YAML_CPP libyaml-cpp.a REQUIRED)
 find_library(ZLIB libz.a REQUIRED)
+find_library(CRYPTO libcrypto.a REQUIRED)
 
 # Debian's CMake package for Abseil names only its shared libraries.
 find_library(ABSEIL_BASE libabsl_base.a REQUIRED)

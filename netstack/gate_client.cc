@@ -1,13 +1,12 @@
 #include "netstack/gate_client.h"
 
-#include "base/strings.h"
-#include "wire/control.pb.h"
+#include "wire/audit.pb.h"
 #include "wire/gate.pb.h"
 
 namespace picket::netstack {
 namespace {
 
-constexpr size_t kMaxReply = 1024;
+constexpr size_t kMaxReply = 8192;
 constexpr size_t kMaxProgram = 1024;
 constexpr int kRepliesPerTurn = 64;
 constexpr const char* kRule = "default deny";
@@ -44,9 +43,8 @@ Result<Dialled> ConnectionIn(const wire::GateReply& reply, bool own) {
 
 }  // namespace
 
-Result<> GateClient::Start(Poller& poller, OwnedFd gate, OwnedFd monitor, OnIncoming on_incoming) {
+Result<> GateClient::Start(Poller& poller, OwnedFd gate, OnIncoming on_incoming) {
   on_incoming_ = std::move(on_incoming);
-  monitor_ = TRY(poller.Open(std::move(monitor), nullptr));
   if (gate.valid()) gate_ = TRY(poller.Open(std::move(gate), [this] { ReadReplies(); }));
   return Ok{};
 }
@@ -157,6 +155,9 @@ void GateClient::Dispatch(const wire::GateReply& reply) {
     Result<OwnedFd> data =
         on_incoming_({PortId{incoming.port()}, local, EndpointIn(incoming.peer())});
     Attach(ConnectionId{incoming.connection()}, data.ok() ? std::move(*data) : OwnedFd());
+  } else if (reply.has_refusal()) {
+    wire::AuditEvent event;
+    if (event.ParseFromString(reply.refusal())) on_refusal_(event, /*recorded=*/true);
   } else if (reply.has_network_changed()) {
     network_changed_ = true;
   } else if (const auto asked = waiting_.extract(reply.id())) {
@@ -165,33 +166,11 @@ void GateClient::Dispatch(const wire::GateReply& reply) {
 }
 
 void GateClient::Report(const Origin& origin, wire::AuditEvent& event) {
-  if (monitor_->queued() >= kMaxWaiting) {
-    ++unrecorded_;
-    return;
-  }
-  ReportUnrecorded();
   event.set_program(origin.program.substr(0, kMaxProgram));
   event.set_pid(origin.pid);
   event.set_rule(kRule);
   event.set_reason("no network is allowed");
-  wire::Report report;
-  *report.mutable_audit() = event;
-  monitor_->Send(report.SerializeAsString());
-}
-
-void GateClient::ReportUnrecorded() {
-  if (unrecorded_ == 0) return;
-  wire::Report report;
-  wire::AuditEvent& event = *report.mutable_audit();
-  event.set_type(wire::AuditEvent::CONNECT);
-  event.set_rule(kRule);
-  event.set_reason(Cat(std::exchange(unrecorded_, 0), " more refusals came too fast to record"));
-  monitor_->Send(report.SerializeAsString());
-}
-
-void GateClient::FlushReports() {
-  ReportUnrecorded();
-  monitor_->Flush(0);
+  on_refusal_(event, /*recorded=*/false);
 }
 
 }  // namespace picket::netstack

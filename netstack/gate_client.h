@@ -1,6 +1,6 @@
 // The sentry's side of wire/gate.proto. Nothing is decided here: the gate holds the policy.
 //
-// Without a gate everything is refused, and reported to the monitor.
+// Without a gate everything is refused.
 #pragma once
 
 #include <cstdint>
@@ -54,14 +54,19 @@ struct Incoming {
 // Callbacks run later, from Poller::Service, and only if the request returned success.
 class GateClient {
  public:
-  // Unanswered requests, and refusals that the monitor has not yet read.
+  // Unanswered requests.
   static constexpr size_t kMaxWaiting = 8192;
 
   // Returns the connection's data socket.
   using OnIncoming = std::function<Result<OwnedFd>(const Incoming&)>;
 
-  // `gate` may be invalid. `monitor` is the control socket, which is only written to.
-  Result<> Start(Poller& poller, OwnedFd gate, OwnedFd monitor, OnIncoming on_incoming);
+  // `recorded`: the gate refused it, and has told the monitor.
+  using OnRefusal = std::function<void(const wire::AuditEvent& event, bool recorded)>;
+
+  // `gate` may be invalid.
+  Result<> Start(Poller& poller, OwnedFd gate, OnIncoming on_incoming);
+  // Comes before the call that was refused returns.
+  void ReportRefusalsTo(OnRefusal on_refusal) { on_refusal_ = std::move(on_refusal); }
 
   // ENOENT, at once or later, if the name is unknown or refused.
   Result<> Resolve(const Origin& origin, const std::string& name,
@@ -78,8 +83,6 @@ class GateClient {
 
   // ENETUNREACH, and a report, if there is no gate.
   Result<> CheckReachable(const Origin& origin, const Destination& destination);
-  // Waits until the monitor has been sent every report. For when the sandbox ends.
-  void FlushReports();
 
  private:
   using OnReply = std::function<void(const wire::GateReply&)>;
@@ -88,14 +91,12 @@ class GateClient {
   void ReadReplies();
   void Dispatch(const wire::GateReply& reply);
   void Report(const Origin& origin, wire::AuditEvent& event);
-  void ReportUnrecorded();
 
   std::unique_ptr<Channel> gate_;
-  std::unique_ptr<Channel> monitor_;
   OnIncoming on_incoming_;
+  OnRefusal on_refusal_ = [](const wire::AuditEvent&, bool) {};
   absl::flat_hash_map<uint64_t, OnReply> waiting_;
   uint64_t last_id_ = 0;
-  uint64_t unrecorded_ = 0;
   bool network_changed_ = true;
 };
 

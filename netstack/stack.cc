@@ -75,7 +75,7 @@ Result<std::unique_ptr<Stack>> Stack::Create(StackConfig config) {
   OwnedFd events = TRY(Own(epoll_create1(EPOLL_CLOEXEC)));
   OwnedFd census = TRY(Own(epoll_create1(EPOLL_CLOEXEC)));
   auto stack = std::make_unique<Stack>(std::move(events), std::move(census), config);
-  TRY(stack->gate_.Start(stack->poller_, std::move(config.gate), std::move(config.monitor),
+  TRY(stack->gate_.Start(stack->poller_, std::move(config.gate),
                          [raw = stack.get()](const Incoming& incoming) {
                            return ConnectFromOutside(*raw, incoming);
                          }));

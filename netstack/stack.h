@@ -43,7 +43,6 @@ std::optional<ContainerConfig> ContainerConfigOf(const wire::Spec& spec);
 
 struct StackConfig {
   OwnedFd gate;                           // Invalid if no network is allowed.
-  OwnedFd monitor;                        // For reports of what is refused without a gate.
   std::vector<std::string> host_sockets;  // The paths that lead to the host's Unix sockets.
   size_t max_channels = 0;  // Connected UDP sockets, their flows and netlink sockets take one each.
   std::optional<ContainerConfig> container;

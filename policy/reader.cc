@@ -113,7 +113,8 @@ absl::Status ReadSections(const Value& root, Policy& policy) {
              {"syscalls"},
              {"limits", [&](const Value& value) { return ReadLimits(value, policy.limits); }},
              {"approvals"},
-             {"artifacts"}});
+             {"artifacts",
+              [&](const Value& value) { return ReadArtifacts(value, policy.artifacts); }}});
 }
 
 // Notes where something follows the first document, which YAML::Load would ignore.
@@ -173,6 +174,7 @@ absl::StatusOr<Policy> ReadPolicy(std::string text, std::string_view file_name) 
         Cat(file_name, ":1: the file is empty; for no rules, write {}"));
   }
   Policy policy;
+  policy.text = text;
   int values_read = 0;
   try {
     TRY_STATUS(ReadSections({LoadOnlyDocument(text), file_name, 0, "", values_read}, policy));

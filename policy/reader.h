@@ -4,10 +4,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "policy/artifacts.h"
 #include "policy/limits.h"
 #include "wire/policy.pb.h"
 
@@ -17,6 +19,9 @@ namespace picket::policy {
 struct Policy {
   // The administrator's, if there is one. Whatever it refuses stays refused.
   std::shared_ptr<const Policy> ceiling;
+  // The file as it was read, if there was one.
+  std::optional<std::string> text;
+  Artifacts artifacts;
 
   // Its `unix_sockets` are as written, and so may be relative.
   wire::NetworkPolicy network;

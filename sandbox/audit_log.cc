@@ -4,10 +4,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <nlohmann/json.hpp>
+#include <vector>
 
 #include "absl/time/clock.h"
-#include "base/log.h"
 #include "base/status.h"
 #include "base/strings.h"
 #include "policy/network.h"
@@ -17,51 +16,19 @@
 namespace picket::sandbox {
 namespace {
 
-using Json = nlohmann::ordered_json;
 using wire::AuditEvent;
 
-constexpr size_t kMaxText = 512;
 constexpr size_t kMaxRefusals = 100;
 
-std::string Clean(std::string_view text) {
-  return Cat(Printable(text.substr(0, kMaxText)), text.size() > kMaxText ? "..." : "");
+absl::Status Malformed(Reporter reporter) {
+  return absl::InvalidArgumentError(
+      Cat("the ", reporter == Reporter::kGate ? "gate" : "sentry", " sent a malformed event"));
 }
 
-bool IsUnderstood(const AuditEvent& event) {
-  return AuditEvent::Type_IsValid(event.type()) && AuditEvent::Protocol_IsValid(event.protocol()) &&
-         event.port() <= UINT16_MAX;
-}
-
-std::string Destination(const AuditEvent& event) {
-  return policy::JoinHostPort(Clean(event.host()), event.port());
-}
-
-void AddConnection(const AuditEvent& event, Json& line) {
-  constexpr const char* kProtocols[] = {"tcp", "udp", "unix"};
-  line["protocol"] = kProtocols[event.protocol()];
-  line["direction"] = event.inbound() ? "in" : "out";
-  line["phase"] = event.closed() ? "close" : "open";
-  if (!event.closed()) return;
-  line["bytes_sent"] = event.bytes_sent();
-  line["bytes_received"] = event.bytes_received();
-}
-
-Json ToJson(Reporter reporter, const AuditEvent& event) {
-  Json line;
-  line["version"] = kAuditVersion;
-  line["time"] = absl::FormatTime("%Y-%m-%dT%H:%M:%E6SZ", absl::Now(), absl::UTCTimeZone());
-  line["type"] = event.type() == AuditEvent::DNS ? "dns" : "connect";
-  line["reporter"] = reporter == Reporter::kGate ? "gate" : "sentry";
-  line["verdict"] = event.allowed() ? "allow" : "deny";
-  line["rule"] = Clean(event.rule());
-  line["reason"] = Clean(event.reason());
-  line["program"] = Clean(event.program());
-  line["pid"] = event.pid();
-  line["destination"] = Destination(event);
-  if (!event.address().empty()) line["address"] = Clean(event.address());
-  if (event.type() == AuditEvent::CONNECT) AddConnection(event, line);
-  if (!event.error().empty()) line["error"] = Clean(event.error());
-  return line;
+bool IsRefusedHost(const AuditEvent& event) {
+  if (event.type() != AuditEvent::DNS && event.type() != AuditEvent::CONNECT) return false;
+  // apt and others first try a name such as _http._tcp.example.com, and do well without it.
+  return !event.allowed() && !event.host().empty() && !event.host().starts_with('_');
 }
 
 // The value of --allow-host that would lift a refusal. The guest chose the text and the user may
@@ -86,59 +53,84 @@ std::optional<std::string> Remedy(const AuditEvent& event) {
 
 }  // namespace
 
-absl::Status AuditLog::Record(Reporter reporter, const AuditEvent& event) {
-  if (!IsUnderstood(event)) {
-    return absl::InvalidArgumentError(
-        Cat("the ", reporter == Reporter::kGate ? "gate" : "sentry", " sent a malformed event"));
-  }
-  // apt and others first try a name such as _http._tcp.example.com, and do well without it.
-  if (!event.allowed() && !event.host().empty() && !event.host().starts_with('_'))
-    NoteRefusal(event);
+AuditLog::AuditLog(std::string path, uint64_t limit)
+    : path_(std::move(path)), limit_(limit), opened_(absl::Now()) {}
+
+absl::StatusOr<AuditLine> AuditLog::Admit(Reporter reporter, const AuditEvent& event) {
+  if (!IsUnderstood(event)) return Malformed(reporter);
+  if (IsRefusedHost(event)) NoteRefusal(event);
   if (event.error() == wire::kUnsentError && ++cut_streams_ == 1) first_cut_ = Destination(event);
-  return Append(
-      ToJson(reporter, event).dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) +
-      '\n');
+  if (watch_) watch_(event);
+  return LineOf(masker_, reporter, event, opened_);
+}
+
+absl::Status AuditLog::Record(Reporter reporter, const AuditEvent& event) {
+  return Write(TRY_STATUS(Admit(reporter, event)));
+}
+
+absl::Status AuditLog::RecordBatch(const std::string& batch) {
+  wire::AuditBatch parsed;
+  if (!parsed.ParseFromString(batch)) return Malformed(Reporter::kSentry);
+  std::vector<AuditLine> lines;
+  lines.reserve(parsed.events_size());
+  for (const AuditEvent& event : parsed.events()) {
+    lines.push_back(TRY_STATUS(Admit(Reporter::kSentry, event)));
+  }
+  return Append(lines);
+}
+
+AuditLine AuditLog::NewLine(std::string_view type) const {
+  return {masker_, absl::Now(), type, Reporter::kMonitor};
 }
 
 absl::Status AuditLog::Prepare() {
-  return Explain(Open(), Cat("cannot open the audit log ", path_)).status();
+  const std::lock_guard lock(mu_);
+  return Open(Cat("cannot open the audit log ", path_));
 }
 
-Result<> AuditLog::Open() {
-  OwnedFd file =
-      TRY(OpenAt(AT_FDCWD, path_, O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW, S_IRUSR | S_IWUSR));
-  size_ = TRY(Checked(lseek(file.get(), 0, SEEK_END)));
+absl::Status AuditLog::Open(std::string_view what) {
+  file_ = TRY_STATUS(Explain(
+      OpenAt(AT_FDCWD, path_, O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW, S_IRUSR | S_IWUSR), what));
+  return Resume(what);
+}
+
+// Finds the file's end, and the chain's. If that fails, the next write tries again.
+absl::Status AuditLog::Resume(std::string_view what) {
+  size_ = UINT64_MAX;
+  off_t size = TRY_STATUS(Explain(Checked(lseek(file_.get(), 0, SEEK_END)), what));
   char last = '\n';
-  if (size_ > 0) TRY(Checked(pread(file.get(), &last, 1, size_ - 1)));
+  if (size > 0) TRY_STATUS(Explain(Checked(pread(file_.get(), &last, 1, size - 1)), what));
   // An earlier run was cut off in the middle of a line, which must not take our first with it.
   if (last != '\n') {
-    TRY(WriteAll(file.get(), "\n"));
-    ++size_;
+    TRY_STATUS(Explain(WriteAll(file_.get(), "\n"), what));
+    ++size;
   }
-  file_ = std::move(file);
-  return Ok{};
+  chain_ = TRY_STATUS(AuditChain::AtEndOf(file_.get()));
+  size_ = size;
+  return absl::OkStatus();
 }
 
-absl::Status AuditLog::Append(const std::string& line) {
-  const auto failed = [&](Errno error) {
-    return ErrnoStatus(error, Cat("stopped, since the audit log ", path_, " cannot be written"));
-  };
-  if (const Result<> opened = file_.valid() ? Result<>(Ok{}) : Open(); !opened.ok()) {
-    return failed(opened.error());
+absl::Status AuditLog::Append(std::span<const AuditLine> lines) {
+  const std::lock_guard lock(mu_);
+  const std::string what = Cat("stopped, since the audit log ", path_, " cannot be written");
+  if (!file_.valid()) TRY_STATUS(Open(what));
+  // A write may have failed, or a container's log may have been copied and emptied.
+  if (static_cast<uint64_t>(lseek(file_.get(), 0, SEEK_END)) != size_) TRY_STATUS(Resume(what));
+  AuditChain chain = chain_;
+  std::string text;
+  for (const AuditLine& line : lines) chain.Seal(line.json(), text);
+  if (size_ + text.size() > limit_) {
+    return absl::ResourceExhaustedError(Cat("stopped, since the audit log ", path_,
+                                            " has reached its limit of ", limit_ >> 20, " MiB"));
   }
-  // A container's log may have been copied and emptied meanwhile.
-  if (size_ + line.size() > limit_) size_ = lseek(file_.get(), 0, SEEK_END);
-  if (size_ > limit_ || size_ + line.size() > limit_) {
-    return absl::ResourceExhaustedError(
-        Cat("stopped, since the audit log has reached its limit of ", limit_ >> 20,
-            " MiB; to continue a named sandbox, move ", path_, " away"));
-  }
-  if (const Result<> written = WriteAll(file_.get(), line); !written.ok()) {
-    file_ = OwnedFd();
-    return failed(written.error());
-  }
-  size_ += line.size();
+  TRY_STATUS(Explain(WriteAll(file_.get(), text), what));
+  size_ += text.size();
+  chain_ = std::move(chain);
   return absl::OkStatus();
+}
+
+std::string AuditLog::Destination(const AuditEvent& event) const {
+  return policy::JoinHostPort(Clean(masker_, event.host()), event.port());
 }
 
 void AuditLog::NoteRefusal(const AuditEvent& event) {
@@ -148,8 +140,8 @@ void AuditLog::NoteRefusal(const AuditEvent& event) {
   if (!remedy && !advice_.empty()) return;
   example_ = Destination(event);
   has_remedy_ = remedy.has_value();
-  advice_ = remedy ? Cat("; `--allow-host ", *remedy, "` would allow it")
-                   : Cat(" (", Clean(event.reason()), ")");
+  advice_ = remedy ? Cat("; `--allow-host ", masker_.Mask(*remedy), "` would allow it")
+                   : Cat(" (", Clean(masker_, event.reason()), ")");
 }
 
 std::string AuditLog::DescribeRefusals() const {

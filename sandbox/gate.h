@@ -26,6 +26,7 @@ class Gate {
 
   // Readable when Step has work. -1 once the gate has ended.
   int fd() const { return process_.control.get(); }
+  AuditLog& audit() const { return audit_; }
   bool ready() const { return ready_; }
   bool ended() const { return !process_.control.valid(); }
 

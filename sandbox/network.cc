@@ -205,6 +205,7 @@ absl::StatusOr<NetworkPlan> PlanNetwork(const NetworkConfig& config, wire::Netwo
   }
   for (const PublishedPort& port : config.published) TRY_STATUS(Publish(port, gate));
   gate.spec.set_policy(rules.SerializeAsString());
+  gate.spec.set_tell_refusals(true);
   return plan;
 }
 

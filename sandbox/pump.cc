@@ -98,6 +98,7 @@ void Pump::Copy() {
     if (size < 0) summary_.read_error = LastErrno();
     const std::string_view piece(buffer.data(), size < 0 ? 0 : size);
     summary_.read += piece.size();
+    if (options_.tap) options_.tap(piece);
     if (!(options_.filter ? Write(options_.filter(piece)) : Write(piece))) return;
     const bool may_resume = options_.until_hangup && size == 0 && (*events & POLLHUP) == 0;
     if (piece.empty() && !may_resume) return;

@@ -29,6 +29,8 @@ class Pump {
     OwnedFd to;
     // What to write in place of each piece read. The end of `from` is an empty piece.
     std::function<std::string(std::string_view)> filter;
+    // Sees each piece as it was read.
+    std::function<void(std::string_view)> tap;
     // While this is false, `from` is left for others to read.
     std::function<bool()> may_read;
     // `from` is a terminal, where input may follow an end of file.

@@ -9,6 +9,7 @@
 
 #include "base/status.h"
 #include "base/strings.h"
+#include "sandbox/audit_output.h"
 #include "sandbox/line_filter.h"
 #include "sandbox/pipe.h"
 
@@ -60,6 +61,7 @@ Result<> Relay::ConnectStreams(SentryPipes& pipes) {
   }
   if (!OnTerminal(STDOUT_FILENO)) {
     output = TRY(AddOutput("standard output", streams_[STDOUT_FILENO]));
+    guest_streams_.emplace_back("stdout");
   }
   if (!OnTerminal(STDERR_FILENO)) {
     // Two pipes would lose the order between them.
@@ -67,6 +69,8 @@ Result<> Relay::ConnectStreams(SentryPipes& pipes) {
         output.valid() && IsSameDestination(streams_[STDOUT_FILENO], streams_[STDERR_FILENO]);
     errors = TRY(shared ? Duplicate(output.get())
                         : AddOutput("standard error", streams_[STDERR_FILENO]));
+    if (shared) guest_streams_.pop_back();
+    guest_streams_.emplace_back(shared ? "both" : "stderr");
   }
   return Ok{};
 }
@@ -82,6 +86,13 @@ Result<OwnedFd> Relay::AddOutput(std::string_view name, int destination) {
 std::string Relay::NewlineFor(int destination) const {
   const bool raw = terminal_ != nullptr && terminal_->interactive() && isatty(destination) != 0;
   return raw ? "\r\n" : "\n";
+}
+
+void Relay::CaptureWith(OutputCapture& capture) {
+  for (size_t i = 0; i < guest_streams_.size(); ++i) {
+    outputs_[i].options.tap = capture.AddStream(guest_streams_[i]);
+  }
+  if (terminal_ != nullptr) terminal_->TapOutput(capture.AddStream("terminal"));
 }
 
 Result<> Relay::StartOutput() {

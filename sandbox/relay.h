@@ -15,6 +15,8 @@
 
 namespace picket::sandbox {
 
+class OutputCapture;
+
 class Relay {
  public:
   // `trace` is where the lines of the trace go, if there is one. All descriptors are borrowed.
@@ -22,6 +24,8 @@ class Relay {
 
   // Makes the pipes, and tells the Spec of them. No thread runs yet, and nothing is read.
   Result<SentryPipes> Connect(wire::Spec& spec);
+  // After Connect. `capture` must outlive the relay.
+  void CaptureWith(OutputCapture& capture);
   // Starts copying what the sandbox writes to its pipes.
   Result<> StartOutput();
   // Starts the rest, for a guest about to run. `master` is what came with the sentry's `ready`.
@@ -55,6 +59,7 @@ class Relay {
   std::optional<int> trace_;
   std::unique_ptr<Terminal> terminal_;
   std::vector<Output> outputs_;
+  std::vector<std::string_view> guest_streams_;  // The log's names for the first outputs.
 
   OwnedFd input_writer_;  // Until the pump has it.
   OwnedFd input_reader_;  // The guest's end, kept to see how much is left in the pipe.

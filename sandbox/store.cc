@@ -12,8 +12,10 @@
 #include <thread>
 
 #include "absl/strings/ascii.h"
+#include "base/log.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "sandbox/kept_logs.h"
 #include "sandbox/paths.h"
 #include "sandbox/remove_tree.h"
 #include "sandbox/state_directory.h"
@@ -177,6 +179,11 @@ absl::Status StoredSandbox::EmptyLayer(LayerKind kind) {
 
 absl::Status StoredSandbox::Remove() && {
   const std::string what = "cannot remove " + path_;
+  // Removing must work on a full disk too, since that is how room is made.
+  const Result<> kept = KeptLogs(Parent(Parent(path_))).Keep(Join(path_, kAuditLog), name_);
+  if (!kept.ok()) {
+    LogWarning(Cat(ErrnoStatus(kept.error(), "cannot keep the audit log of " + name_).message()));
+  }
   TRY_STATUS(Explain(RemoveContent(directory_.get()), what));
   // If it has entries again, someone took the name as soon as the lock was gone.
   if (rmdir(path_.c_str()) == 0 || errno == ENOTEMPTY || errno == ENOENT) return absl::OkStatus();

@@ -49,7 +49,7 @@ class StoredSandbox {
   // These need the exclusive lock.
   absl::Status Keep();  // Ends its being provisional.
   absl::Status EmptyLayer(LayerKind kind);
-  absl::Status Remove() &&;
+  absl::Status Remove() &&;  // Its log stays: see kept_logs.h.
 
  private:
   friend class Store;

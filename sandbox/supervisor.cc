@@ -13,6 +13,7 @@
 #include "base/message.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "sandbox/audit_output.h"
 #include "sandbox/gate.h"
 #include "sandbox/launch.h"
 #include "sandbox/relay.h"
@@ -61,7 +62,9 @@ class Supervisor {
         signals_(signals),
         deadline_(deadline) {}
 
-  Outcome Run() {
+  // The sandbox ends if `alarm` becomes readable.
+  Outcome Run(int alarm) {
+    alarm_ = alarm;
     while (!Step()) CheckClock();
     // Its last words may still be queued. Nobody is left to add to them.
     while (ReadReport()) {
@@ -92,7 +95,8 @@ class Supervisor {
                                    {signals_.fd(), POLLIN},
                                    {screen != nullptr ? screen->done_fd() : -1, POLLIN},
                                    {sentry_.process.exit_fd(), POLLIN},
-                                   {gate_ ? gate_->fd() : -1, POLLIN}};
+                                   {gate_ ? gate_->fd() : -1, POLLIN},
+                                   {outcome_ ? -1 : alarm_, POLLIN}};
     PollUntil(watched, std::min({timed_out_ || outcome_ ? kNever : deadline_, kill_at_,
                                  in_background ? Clock::now() + kForegroundCheck : kNever}));
 
@@ -110,6 +114,7 @@ class Supervisor {
       // It ends by itself only when the sentry does.
       if (gate_->ended()) ExpectEnd();
     }
+    if (watched[5].revents != 0) Abort({});
     if (in_background) terminal->Resume();
     return watched[3].revents != 0;
   }
@@ -150,7 +155,7 @@ class Supervisor {
   }
 
   void OnReport(const wire::Report& report, OwnedFd fd) {
-    if (report.has_audit()) return Require(audit_.Record(Reporter::kSentry, report.audit()));
+    if (report.has_audit()) return Require(audit_.RecordBatch(report.audit()));
     if (outcome_) return;
     if (report.has_ready() && !started_) return OnReady(std::move(fd));
     if (report.has_stopped() && started_) return OnStopped();
@@ -299,6 +304,7 @@ class Supervisor {
   Signals& signals_;
   const Time deadline_;
 
+  int alarm_ = -1;
   bool started_ = false;
   bool timed_out_ = false;
   bool screen_ended_ = false;
@@ -322,18 +328,21 @@ absl::StatusOr<Outcome> LaunchAndSupervise(wire::Spec spec, const Supervision& s
     TRY_STATUS(Explain(signals->ContinueAfter(*supervision.timeout), kWhat));
   }
 
+  const auto capture = TRY_STATUS(Explain(OutputCapture::Create(audit), kWhat));
   Relay relay(supervision.streams, supervision.trace);
   SentryPipes pipes = TRY_STATUS(Explain(relay.Connect(spec), kWhat));
+  relay.CaptureWith(*capture);
   std::optional<Gate> gate;
   if (plan) gate.emplace(TRY_STATUS(Gate::Start(*std::move(plan), audit, pipes.gate)));
   Launched sentry =
       TRY_STATUS(Launch(supervision.sentry_program, std::move(spec), std::move(pipes)));
   TRY_STATUS(Explain(relay.StartOutput(), kWhat));
-  Outcome outcome =
-      Supervisor(std::move(sentry), std::move(gate), audit, relay, *signals, deadline).Run();
+  Outcome outcome = Supervisor(std::move(sentry), std::move(gate), audit, relay, *signals, deadline)
+                        .Run(capture->failure_fd());
 
   // The guest's write to its pipe succeeded, so its own status does not tell of the loss.
   const absl::Status relayed = relay.Finish();
+  TRY_STATUS(capture->Finish());
   if (!relayed.ok() &&
       (outcome.kind == Outcome::Kind::kExited || outcome.kind == Outcome::Kind::kSignaled)) {
     outcome.kind = Outcome::Kind::kFailed;

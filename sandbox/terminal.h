@@ -33,6 +33,8 @@ class Terminal {
 
   // Starts relaying to and from the guest's terminal. `master` comes from the sentry.
   absl::Status Attach(OwnedFd master);
+  // Before Attach: see Pump::Options.
+  void TapOutput(std::function<void(std::string_view)> tap) { tap_ = std::move(tap); }
   void CopyWindowSize() const;
 
   // Gives the caller's terminal back before we stop, and takes it again if it is ours.
@@ -58,6 +60,7 @@ class Terminal {
   int device_ = -1;  // One of `streams_`.
   bool interactive_ = false;
   termios cooked_{};
+  std::function<void(std::string_view)> tap_;
 
   // Destroyed from the bottom up: the pumps use the master, and raw mode outlasts the output.
   OwnedFd master_;

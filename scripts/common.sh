@@ -7,7 +7,7 @@ cache_home=${XDG_CACHE_HOME:-${HOME:-/nonexistent}/.cache}
 programs=(bin/{picket,picket-sentry,picket-gate,picket-oci,containerd-shim-picket-v1})
 product_packages=(g++ make cmake ninja-build pkg-config libseccomp-dev libabsl-dev libprotobuf-dev
   protobuf-compiler libspdlog-dev libcli11-dev nlohmann-json3-dev libgit2-dev zlib1g-dev
-  libyaml-cpp-dev libtomlplusplus-dev libc-ares-dev libsystemd-dev)
+  libyaml-cpp-dev libtomlplusplus-dev libc-ares-dev libsystemd-dev libssl-dev)
 test_packages=(ccache libgtest-dev libgmock-dev libbenchmark-dev clang-format clang-tidy-22
   shellcheck git python3 busybox-static procps curl iproute2 openssh-client dropbear-bin
   libnss-wrapper python3-pip redis-tools)

@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "sentry/evidence.h"
 #include "sentry/follow_copies.h"
 #include "sentry/sweep.h"
 #include "sentry/table/table.h"
@@ -115,6 +116,7 @@ void Kernel::OnClone(Tid parent, Tid child, uint64_t flags) {
   const Lock lock(*this);
   tasks_[child] = std::make_shared<Task>(*tasks_.at(parent), child, flags);
   observer().Began(*tasks_[child]);
+  evidence().OnClone(*tasks_[parent], *tasks_[child]);
   if (command_) return;
   command_ = child;
   for (const auto& [signal, whole_group] : std::exchange(early_signals_, {})) {
@@ -132,11 +134,15 @@ void Kernel::OnExec(Tid former, Tid leader) {
   }
   task->OnExec(leader);
   tasks_[leader] = std::move(task);
+  evidence().OnExec(*tasks_[leader], former);
 }
 
 void Kernel::OnExit(Tid tid, int wait_status) {
   const Lock lock(*this);
-  if (Task* task = Find(tid)) observer().Ended(*task, wait_status);
+  if (Task* task = Find(tid)) {
+    observer().Ended(*task, wait_status);
+    evidence().OnExit(*task, wait_status);
+  }
   if (current_ == Find(tid)) current_ = nullptr;
   tasks_.erase(tid);
   borrowers_.erase(tid);

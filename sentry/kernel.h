@@ -31,6 +31,8 @@ class Stack;
 
 namespace picket::sentry {
 
+class Evidence;
+
 struct KernelConfig {
   std::string hostname;
   std::string domainname;
@@ -39,6 +41,7 @@ struct KernelConfig {
   OwnedFd stand_ins;   // See OpenFiles.
   Observer observer;
   netstack::Stack& network;
+  Evidence& evidence;
 
   // What became of the command. Called with the lock.
   std::function<void(int wait_status)> on_exit;
@@ -79,6 +82,7 @@ class Kernel final : public platform::Supervisor {
 
   const KernelConfig& config() const { return config_; }
   Observer& observer() { return config_.observer; }
+  Evidence& evidence() const { return config_.evidence; }
   fs::View& view() { return view_; }
   OpenFiles& open_files() { return open_files_; }
   netstack::Stack& network() const { return config_.network; }

@@ -126,19 +126,25 @@ absl::Status WritePatch(const Workspace& workspace, const Change& change, PatchS
     new_content = TRY_STATUS(workspace.OpenContent(*change.after, change.path));
   }
   if (!old_content.valid() && !new_content.valid()) return absl::OkStatus();
-  const std::string failure = Cat("cannot read ", change.path);
+  return WritePatch(change.path, {change.old_mode(), std::move(old_content)},
+                    {change.new_mode(), std::move(new_content)}, sink);
+}
+
+absl::Status WritePatch(const std::string& path, Version old_version, Version new_version,
+                        PatchSink sink) {
+  const std::string failure = Cat("cannot read ", path);
   const Side before =
-      TRY_STATUS(Explain(MakeSide(change.old_mode(), std::move(old_content)), failure));
+      TRY_STATUS(Explain(MakeSide(old_version.mode, std::move(old_version.content)), failure));
   const Side after =
-      TRY_STATUS(Explain(MakeSide(change.new_mode(), std::move(new_content)), failure));
+      TRY_STATUS(Explain(MakeSide(new_version.mode, std::move(new_version.content)), failure));
   if (!before.exists() || !after.exists() ||
-      S_ISLNK(change.old_mode()) == S_ISLNK(change.new_mode())) {
-    return WriteFile(change.path, before, after, sink);
+      S_ISLNK(old_version.mode) == S_ISLNK(new_version.mode)) {
+    return WriteFile(path, before, after, sink);
   }
   // Git has no form for a change of type but a removal and an addition.
   const Side missing = TRY_STATUS(Explain(MakeSide(0, OwnedFd()), failure));
-  TRY_STATUS(WriteFile(change.path, before, missing, sink));
-  return WriteFile(change.path, missing, after, sink);
+  TRY_STATUS(WriteFile(path, before, missing, sink));
+  return WriteFile(path, missing, after, sink);
 }
 
 }  // namespace picket::fs::changes

@@ -20,4 +20,14 @@ std::optional<Omission> OmissionOf(const Change& change);
 // Writes what a patch can carry of one change. Memory use does not grow with a file's size.
 absl::Status WritePatch(const Workspace& workspace, const Change& change, PatchSink sink);
 
+// One version of a regular file or a symlink. Its mode is 0 if there is none.
+struct Version {
+  mode_t mode = 0;
+  OwnedFd content;
+};
+
+// The same, for versions from anywhere.
+absl::Status WritePatch(const std::string& path, Version old_version, Version new_version,
+                        PatchSink sink);
+
 }  // namespace picket::fs::changes

@@ -13,7 +13,28 @@ namespace {
 // So that an event fits in a message, whatever the sentry and the guest put into it.
 constexpr size_t kMaxText = 2048;
 
+// Six of these fit in a reply.
+constexpr size_t kMaxTold = 512;
+
 bool auditing = true;
+bool telling = false;
+SentryChannel* sentry = nullptr;
+
+void Tell(const wire::AuditEvent& event) {
+  wire::AuditEvent told;
+  told.set_type(event.type());
+  told.set_pid(event.pid());
+  told.set_port(event.port());
+  told.set_host(event.host().substr(0, kMaxTold));
+  told.set_method(event.method().substr(0, kMaxTold));
+  told.set_path(event.path().substr(0, kMaxTold));
+  told.set_rule(event.rule().substr(0, kMaxTold));
+  told.set_reason(event.reason().substr(0, kMaxTold));
+  told.set_instead(event.instead().substr(0, kMaxTold));
+  wire::GateReply reply;
+  reply.set_refusal(told.SerializeAsString());
+  if (!sentry->congested()) sentry->Send(reply);
+}
 
 }  // namespace
 
@@ -29,6 +50,7 @@ void TellMonitor(const wire::GateReport& report, int passed) {
 }
 
 void StopAuditing() { auditing = false; }
+void TellRefusals() { telling = true; }
 
 void Audit(wire::AuditEvent event) {
   if (!auditing) return;
@@ -39,6 +61,8 @@ void Audit(wire::AuditEvent event) {
   wire::GateReport report;
   report.set_event(event.SerializeAsString());
   TellMonitor(report);
+  const bool judged = event.type() != wire::AuditEvent::APPROVAL;
+  if (telling && judged && !event.allowed() && !event.inbound()) Tell(event);
 }
 
 void SetDecision(const policy::Decision& decision, wire::AuditEvent& event) {
@@ -73,6 +97,8 @@ std::optional<Received<wire::GateCommand>> ReceiveCommand() {
   command.fd = std::move(message->fd);
   return command;
 }
+
+SentryChannel::SentryChannel() { sentry = this; }
 
 std::optional<Received<wire::GateRequest>> SentryChannel::Receive() {
   Result<Message> message =

@@ -23,6 +23,8 @@ void TellMonitor(const wire::GateReport& report, int passed = -1);
 void Audit(wire::AuditEvent event);
 // For a gate without a policy.
 void StopAuditing();
+// Has Audit pass each refusal on to the sentry too, which gives the agent the reason.
+void TellRefusals();
 void SetDecision(const policy::Decision& decision, wire::AuditEvent& event);
 // Of a program's path, which is kept for as long as a connection lasts.
 inline constexpr size_t kMaxProgram = 1024;
@@ -43,6 +45,11 @@ std::optional<Received<wire::GateCommand>> ReceiveCommand();
 // Never waits for the sentry.
 class SentryChannel {
  public:
+  // There is only one, which Audit finds.
+  SentryChannel();
+  SentryChannel(const SentryChannel&) = delete;
+  SentryChannel& operator=(const SentryChannel&) = delete;
+
   // Nothing if no request waits. Dies if the sentry sends something else.
   std::optional<Received<wire::GateRequest>> Receive();
   void Send(const wire::GateReply& reply);

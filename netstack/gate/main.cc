@@ -59,6 +59,7 @@ absl::Status Run() {
   signal(SIGPIPE, SIG_IGN);
   const wire::GateSpec spec = TRY_STATUS(ReadSpec());
   if (spec.open()) StopAuditing();
+  if (spec.tell_refusals()) TellRefusals();
   const size_t room =
       TRY_STATUS(Explain(PrepareDescriptors(spec.published_ports_size()), kCannotStart));
   const size_t max_ports = spec.container() ? std::min(room / 4, kMaxPorts) : 0;

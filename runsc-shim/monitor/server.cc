@@ -180,6 +180,11 @@ bool Server::ReadReport() {
 }
 
 void Server::OnReport(const wire::Report& report, OwnedFd fd) {
+  // Only a container with a policy has a log.
+  if (report.has_audit() && !gate_.audit().path().empty()) {
+    if (absl::Status kept = gate_.audit().RecordBatch(report.audit()); !kept.ok()) End(kept);
+    return;
+  }
   if (report.has_exited()) return End(report.exited().wait_status());
   if (report.has_failed()) return End(absl::InternalError(report.failed().message()));
   if (report.has_ended()) return Answer(report.ended().process(), report);

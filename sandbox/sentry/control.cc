@@ -6,7 +6,7 @@
 
 #include "base/message.h"
 #include "base/strings.h"
-#include "netstack/stack.h"
+#include "sentry/evidence.h"
 #include "sentry/kernel.h"
 #include "wire/launch.h"
 
@@ -47,6 +47,12 @@ void ServeCommand(sentry::Kernel& kernel) {
   }
 }
 
+void ReportEvents(const std::string& batch) {
+  wire::Report report;
+  report.set_audit(batch);
+  if (!Send(report).ok()) _exit(1);
+}
+
 void ReportStopped(int signal) {
   wire::Report report;
   report.set_stopped(signal);
@@ -68,7 +74,7 @@ void ReportEnded(uint64_t process, int wait_status) {
 }
 
 void ReportExit(sentry::Kernel& kernel, int wait_status) {
-  kernel.network().gate().FlushReports();
+  kernel.evidence().Finish();
   wire::Report report;
   report.mutable_exited()->set_wait_status(wait_status);
   for (const auto& [name, stats] : kernel.observer().stats()) {

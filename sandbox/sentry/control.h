@@ -25,6 +25,8 @@ ReceivedCommand ReceiveCommand();
 // Carries out the next command of `picket run`'s monitor.
 void ServeCommand(sentry::Kernel& kernel);
 
+// Waits for room. Ends the sentry if the monitor cannot be told: nothing may go unrecorded.
+void ReportEvents(const std::string& batch);
 void ReportStopped(int signal);
 void ReportSpawned(uint64_t process, const absl::Status& status, int terminal_master = -1);
 void ReportEnded(uint64_t process, int wait_status);

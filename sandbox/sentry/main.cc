@@ -15,6 +15,7 @@
 #include "base/status.h"
 #include "base/strings.h"
 #include "netstack/stack.h"
+#include "sandbox/sentry/auditing.h"
 #include "sandbox/sentry/confinement.h"
 #include "sandbox/sentry/container.h"
 #include "sandbox/sentry/control.h"
@@ -138,7 +139,6 @@ absl::StatusOr<Walled> BuildWalls(const wire::Spec& spec, const sentry::Trapping
 Result<std::unique_ptr<netstack::Stack>> MakeNetwork(const wire::Spec& spec, size_t max_handles) {
   return netstack::Stack::Create(
       {.gate = OwnedFd(spec.gate() ? wire::kGateFd : -1),
-       .monitor = TRY(Duplicate(wire::kControlFd)),
        .host_sockets = {spec.host_unix_sockets().begin(), spec.host_unix_sockets().end()},
        .max_channels = 2 * max_handles,
        .container = netstack::ContainerConfigOf(spec)});
@@ -218,6 +218,7 @@ absl::Status Run() {
   ViewBuilder builder(spec, walled.mounts, *host);
   const auto network =
       TRY_STATUS(Explain(MakeNetwork(spec, walled.max_handles), "cannot set up the network"));
+  Auditing auditing(*loop, /*everything=*/!spec.container());
   sentry::Kernel kernel({.hostname = spec.hostname(),
                          .domainname = spec.container() ? spec.domainname() : "(none)",
                          .facts = std::move(walled.facts),
@@ -225,9 +226,11 @@ absl::Status Run() {
                          .stand_ins = std::move(walled.mounts.stand_ins),
                          .observer = {OwnedFd(spec.trace() ? wire::kTraceFd : -1), spec.stats()},
                          .network = *network,
+                         .evidence = auditing.evidence(),
                          .on_exit = [&kernel](int wait_status) { ReportExit(kernel, wait_status); },
                          .on_stop = ReportStopped},
                         *TRY_STATUS(builder.MakeRoot()), platform);
+  auditing.Start(kernel);
   Finish(spec, *loop, builder, kernel, walled);
 }
 

@@ -10,7 +10,10 @@
 #include "fs/host_tree.h"
 #include "fs/operations.h"
 #include "fs/overlay.h"
+#include "sentry/evidence.h"
+#include "sentry/kernel.h"
 #include "sentry/proc/procfs.h"
+#include "sentry/reasons.h"
 #include "sentry/terminals.h"
 
 namespace picket::sandbox {
@@ -65,6 +68,11 @@ absl::Status ViewBuilder::AddMounts(sentry::Kernel& kernel) {
   if (spec_.container()) return AddContainerMounts(spec_, mounts_, synthetic_, kernel);
   TRY_STATUS(Explain(AddKernelFileSystems(kernel), "cannot make /proc, /sys and /dev"));
   for (int i = 1; i < spec_.mounts_size(); ++i) TRY_STATUS(Add(spec_.mounts(i), mounts_.trees[i]));
+  auto denials = std::make_shared<fs::GeneratedFile>(
+      synthetic_.filler,
+      [&kernel]() -> Result<std::string> { return kernel.evidence().Denials(); });
+  // The guest of an earlier run, or another root, may have put a file in its way.
+  Attach(std::string(sentry::kDenialsPath), std::move(denials), kFiller).IgnoreError();
   return absl::OkStatus();
 }
 

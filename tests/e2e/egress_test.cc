@@ -108,7 +108,12 @@ class EgressTest : public VariantTest {
                            options);
   }
 
-  std::string Log() const { return Execute(bed().Picket({"log", "box", "--json"})).output; }
+  // The network's events only: others repeat the client's arguments and output.
+  std::string Log() const {
+    Command filter = bed().Native({"grep", R"("reporter":"gate")"});
+    filter.input = Execute(bed().Picket({"log", "box", "--json"})).output;
+    return Execute(filter).output;
+  }
   uint16_t port() const { return server_.port; }
   int listener() const { return server_.socket.get(); }
   NameServer& dns() { return dns_; }

@@ -152,8 +152,11 @@ class NetworkOptionsTest : public VariantTest {
     EXPECT_THAT(log, Succeeds());
     std::vector<nlohmann::json> events;
     std::istringstream lines(log.output);
-    for (std::string line; std::getline(lines, line);)
-      events.push_back(nlohmann::json::parse(line));
+    for (std::string line; std::getline(lines, line);) {
+      const nlohmann::json event = nlohmann::json::parse(line);
+      // Those of the network.
+      if (event.contains("destination") || !event.contains("reporter")) events.push_back(event);
+    }
     return events;
   }
   static auto Has(const std::string& field, const nlohmann::json& value) {
@@ -295,6 +298,7 @@ TEST_P(NetworkOptionsTest, TheGateRunsOnlyIfNeededAndTakesTheGuestWithIt) {
 
 TEST_P(NetworkOptionsTest, ALogThatCannotBeWrittenStopsTheSandbox) {
   ASSERT_THAT(Execute(Sandboxed({"true"}, {})), Succeeds());
+  std::filesystem::remove(bed().state().Path(kLog));
   EXPECT_THAT(Execute(bed().Picket({"log", "work"})), Prints(""));
   bed().state().MakeDirectory(kLog);
   for (const Words& options : {Words(), Words{"--allow-host", "b.example.com"}}) {

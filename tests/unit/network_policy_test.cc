@@ -211,7 +211,7 @@ TEST(PolicyReaderTest, NamesTheLineAndTheNearestKey) {
 TEST(PolicyReaderTest, RefusesWhatItCannotEnforce) {
   for (const char* text :
        {"workspace: {mode: review}", "commands: {}", "secrets:", "syscalls: {}",
-        "limits: {disk: 1G}", "approvals: {}", "artifacts: {}", "network: {ca_files: [a]}",
+        "limits: {disk: 1G}", "approvals: {}", "network: {ca_files: [a]}",
         "network: {default: require_approval}", "network: {allow: [{host: a, methods: [GET]}]}",
         "network: {allow: [{host: a, paths: [/]}]}"}) {
     EXPECT_THAT(ErrorOf(text), HasSubstr("is not implemented")) << text;

@@ -1,0 +1,51 @@
+// The review bundle: the evidence of a run, for someone who was not there. See docs/audit.md.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "policy/artifacts.h"
+#include "policy/masker.h"
+#include "sandbox/review/bundle_folder.h"
+#include "sandbox/review/changed_files.h"
+#include "sandbox/review/dossier.h"
+
+namespace picket::sandbox {
+
+inline constexpr int kBundleVersion = 1;
+
+// Nothing in it is masked yet.
+struct BundlePlan {
+  std::string sandbox;
+  std::string task;
+  std::vector<std::string> command;
+  std::string mode;
+  std::string base_commit;
+  std::string patch_source;
+  std::vector<std::string> options;  // Those that add to the policy.
+  std::optional<std::string> policy;
+  std::optional<std::string> ceiling;
+  policy::Artifacts artifacts;
+  // Why a path of the workspace needs a reviewer's eye. Empty if it does not.
+  std::function<std::string(std::string_view path)> review_reason;
+  int exit_status = 0;
+};
+
+// The manifest comes last, so a bundle that has one is whole.
+absl::Status WriteBundle(const BundleFolder& folder, const BundlePlan& plan,
+                         const ChangedFiles& changed, const std::string& log_path,
+                         const policy::Masker& masker);
+
+// Its parts. Each writes its files, and adds to `dossier`.
+
+// bundle_patch.cc: changes.patch.
+absl::Status AddPatch(const BundleFolder& folder, const BundlePlan& plan,
+                      const ChangedFiles& changed, const policy::Masker& masker, Dossier& dossier);
+// bundle_logs.cc: audit.jsonl, command-log.jsonl and output.txt.
+absl::Status AddLogs(const BundleFolder& folder, const std::string& log_path, Dossier& dossier);
+
+}  // namespace picket::sandbox
