@@ -148,7 +148,7 @@ absl::Status RunRecord::End(const sandbox::StoredSandbox& stored, const Outcome&
   TRY_STATUS(audit_->Write(line.TextIfAny("error", outcome.message)));
   if (!bundle_) return absl::OkStatus();
   plan_.exit_status = exit_status;
-  return sandbox::WriteBundle(*bundle_, plan_, changed, audit_->path(), audit_->masker());
+  return sandbox::WriteBundle(*bundle_, plan_, changed, *audit_);
 }
 
 }  // namespace picket::cli

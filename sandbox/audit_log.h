@@ -47,6 +47,8 @@ class AuditLog {
   absl::Status Write(const AuditLine& line) { return Append({&line, 1}); }
 
   const std::string& path() const { return path_; }
+  // To read it by, once it is written: a guest may have renamed a folder on its path.
+  int fd() const { return file_.get(); }
   const policy::Masker& masker() const { return masker_; }
 
   // One line on what this run was refused and how to allow it. Empty if there was nothing.

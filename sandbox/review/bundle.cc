@@ -84,9 +84,9 @@ std::string Manifest(const BundlePlan& plan, const Dossier& dossier,
 }  // namespace
 
 absl::Status WriteBundle(const BundleFolder& folder, const BundlePlan& plan,
-                         const ChangedFiles& changed, const std::string& log_path,
-                         const policy::Masker& masker) {
-  TRY_STATUS(folder.CheckUntouched());
+                         const ChangedFiles& changed, const AuditLog& log) {
+  const policy::Masker& masker = log.masker();
+  TRY_STATUS(folder.Claim());
   std::vector<std::string> command;
   for (const std::string& argument : plan.command) command.push_back(Clean(masker, argument));
   Dossier dossier{.sandbox = plan.sandbox,
@@ -97,7 +97,7 @@ absl::Status WriteBundle(const BundleFolder& folder, const BundlePlan& plan,
                   .base_commit = plan.base_commit,
                   .patch_source = plan.patch_source};
   TRY_STATUS(AddPatch(folder, plan, changed, masker, dossier));
-  TRY_STATUS(AddLogs(folder, log_path, dossier));
+  TRY_STATUS(AddLogs(folder, log.fd(), dossier));
   std::vector<std::string> files = {"changes.patch", "audit.jsonl", "command-log.jsonl",
                                     "output.txt"};
   const auto add = [&](const char* name, std::string_view content) {

@@ -9,7 +9,7 @@
 
 #include "absl/status/status.h"
 #include "policy/artifacts.h"
-#include "policy/masker.h"
+#include "sandbox/audit_log.h"
 #include "sandbox/review/bundle_folder.h"
 #include "sandbox/review/changed_files.h"
 #include "sandbox/review/dossier.h"
@@ -35,10 +35,9 @@ struct BundlePlan {
   int exit_status = 0;
 };
 
-// The manifest comes last, so a bundle that has one is whole.
+// Masks as `log` does. The manifest comes last, so a bundle that has one is whole.
 absl::Status WriteBundle(const BundleFolder& folder, const BundlePlan& plan,
-                         const ChangedFiles& changed, const std::string& log_path,
-                         const policy::Masker& masker);
+                         const ChangedFiles& changed, const AuditLog& log);
 
 // Its parts. Each writes its files, and adds to `dossier`.
 
@@ -46,6 +45,6 @@ absl::Status WriteBundle(const BundleFolder& folder, const BundlePlan& plan,
 absl::Status AddPatch(const BundleFolder& folder, const BundlePlan& plan,
                       const ChangedFiles& changed, const policy::Masker& masker, Dossier& dossier);
 // bundle_logs.cc: audit.jsonl, command-log.jsonl and output.txt.
-absl::Status AddLogs(const BundleFolder& folder, const std::string& log_path, Dossier& dossier);
+absl::Status AddLogs(const BundleFolder& folder, int log, Dossier& dossier);
 
 }  // namespace picket::sandbox

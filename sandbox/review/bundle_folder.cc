@@ -12,6 +12,11 @@
 #include "sandbox/paths.h"
 
 namespace picket::sandbox {
+namespace {
+
+constexpr const char* kPlaceholder = "unfinished";
+
+}  // namespace
 
 absl::StatusOr<BundleFolder> BundleFolder::Open(const std::string& path) {
   const std::string what = Cat("cannot write a bundle to '", path, "'");
@@ -22,14 +27,17 @@ absl::StatusOr<BundleFolder> BundleFolder::Open(const std::string& path) {
   if (!made.Is(EEXIST)) TRY_STATUS(Explain(made, what));
   std::string real = TRY_STATUS(Explain(RealPath(path), what));
   OwnedFd folder = TRY_STATUS(Explain(OpenAt(AT_FDCWD, real, O_RDONLY | O_DIRECTORY), what));
-  TRY_STATUS(Explain(Succeeded(faccessat(folder.get(), ".", W_OK | X_OK, AT_EACCESS)), what));
-  if (!TRY_STATUS(Explain(ListDirectory(folder.get()), what)).empty()) {
+  for (const DirectoryEntry& entry : TRY_STATUS(Explain(ListDirectory(folder.get()), what))) {
+    if (entry.name == kPlaceholder) continue;
     return absl::FailedPreconditionError(Cat(what, ": it is not empty; name a new folder"));
   }
+  TRY_STATUS(
+      Explain(OpenAt(folder.get(), kPlaceholder, O_RDWR | O_CREAT | O_NOFOLLOW, 0666), what));
   return BundleFolder(std::move(real), std::move(folder));
 }
 
-absl::Status BundleFolder::CheckUntouched() const {
+absl::Status BundleFolder::Claim() const {
+  unlinkat(folder_.get(), kPlaceholder, 0);
   struct stat ours {};
   struct stat there {};
   const Result<std::vector<DirectoryEntry>> entries = ListDirectory(folder_.get());

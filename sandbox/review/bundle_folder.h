@@ -14,12 +14,13 @@ namespace picket::sandbox {
 // through no symlink.
 class BundleFolder {
  public:
-  // Makes it, with its parents, if it is missing. It must be empty.
+  // Makes it, with its parents, if it is missing. It must be empty. Until Claim it holds a
+  // placeholder, so that a guest's `git clean` cannot remove it.
   static absl::StatusOr<BundleFolder> Open(const std::string& path);
 
   const std::string& path() const { return path_; }  // Absolute, without symlinks.
-  // That its path still leads to it, and that it is still empty.
-  absl::Status CheckUntouched() const;
+  // After the run. Fails unless its path still leads to it, and nothing has been put in it.
+  absl::Status Claim() const;
 
   // `name` may have slashes, and may be hostile.
   absl::StatusOr<OwnedFd> Create(std::string_view name) const;

@@ -1,7 +1,5 @@
 // A bundle's logs, and what they show. They were masked when they were written.
 
-#include <fcntl.h>
-
 #include <map>
 #include <set>
 
@@ -127,14 +125,13 @@ class LogReader {
 
 }  // namespace
 
-absl::Status AddLogs(const BundleFolder& folder, const std::string& log_path, Dossier& dossier) {
-  const std::string what = Cat("cannot copy ", log_path, " into the bundle");
-  const OwnedFd log = TRY_STATUS(Explain(OpenAt(AT_FDCWD, log_path, O_RDONLY | O_NOFOLLOW), what));
-  TRY_STATUS(Explain(CopyContent(log.get(), TRY_STATUS(folder.Create("audit.jsonl")).get()), what));
+absl::Status AddLogs(const BundleFolder& folder, int log, Dossier& dossier) {
+  const OwnedFd copy = TRY_STATUS(folder.Create("audit.jsonl"));
+  TRY_STATUS(Explain(CopyContent(log, copy.get()), "cannot copy the audit log into the bundle"));
   OwnedFd commands = TRY_STATUS(folder.Create("command-log.jsonl"));
   LogReader reader(std::move(commands), TRY_STATUS(folder.Create("output.txt")), dossier);
   AuditChain chain;
-  TRY_STATUS(ForEachLine(log.get(), [&](std::string_view line) {
+  TRY_STATUS(ForEachLine(log, [&](std::string_view line) {
     ++dossier.log_lines;
     if (chain.Follow(line) == AuditChain::Link::kBroken) {
       dossier.omissions.Add({Cat("audit.jsonl:", dossier.log_lines), "the hash chain breaks here"});

@@ -116,7 +116,9 @@ std::string LoggedEvent::Detail() const {
     return Cat("closed: sent ", event["bytes_sent"], ", received ", event["bytes_received"],
                " bytes", After("; ", event["error"]));
   }
-  return Joined({After("in ", event["directory"]), Grounds(), After("status ", event["status"]),
+  // The first argument need not be the program's name.
+  const std::string place = type == "exec" ? Cat(event["program"], " in ", event["directory"]) : "";
+  return Joined({place, Grounds(), After("status ", event["status"]),
                  After("with ", Some(List("secrets"))), event["error"]},
                 "; ");
 }

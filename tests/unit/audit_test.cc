@@ -187,9 +187,7 @@ TEST(BundleMaskingTest, NoFileHasASecret) {
                         .policy = secret,
                         .artifacts = {{"out"}},
                         .review_reason = [](std::string_view) { return ""; }};
-  ASSERT_TRUE(
-      WriteBundle(*BundleFolder::Open(scratch.Path("bundle")), plan, changed, log.path(), masker)
-          .ok());
+  ASSERT_TRUE(WriteBundle(*BundleFolder::Open(scratch.Path("bundle")), plan, changed, log).ok());
   EXPECT_EQ(scratch.Read("bundle/output.txt"), "see [secret:TOKEN]\n");
   EXPECT_THAT(scratch.Read("bundle/summary.md"), HasSubstr("`out/b`: `holds the value of TOKEN"));
   EXPECT_THAT(scratch.Read("bundle/changes.patch"), HasSubstr("literal 15\n"));
