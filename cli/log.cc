@@ -138,7 +138,7 @@ absl::StatusOr<int> ListKept(const LogOptions& options) {
 absl::StatusOr<OwnedFd> OpenLog(const std::string& name) {
   const sandbox::Store store = TRY_STATUS(sandbox::Store::Open());
   std::string path = store.AuditLogPath(name);
-  if (const absl::Status found = store.ReadMetadata(name).status(); !found.ok()) {
+  if (absl::Status found = store.ReadMetadata(name).status(); !found.ok()) {
     const std::vector<sandbox::KeptLog> kept = sandbox::KeptLogs(store.path()).List();
     const auto newest = std::find_if(kept.rbegin(), kept.rend(),
                                      [&](const sandbox::KeptLog& log) { return log.name == name; });

@@ -48,6 +48,7 @@ absl::StatusOr<std::string> ReadTask(const std::string& given) {
 std::vector<std::string> WideningOptions(const sandbox::Config& config) {
   constexpr std::array kRegistries = {"npm", "pip", "apt", "cargo", "go"};
   std::vector<std::string> options;
+  options.reserve(config.read_only.size() + config.writable.size());
   for (const sandbox::Share& share : config.read_only) options.push_back("--ro " + share.host);
   for (const sandbox::Share& share : config.writable) options.push_back("--rw " + share.host);
   for (const std::string& host : config.network.allowed_hosts) {

@@ -87,8 +87,8 @@ absl::Status WriteBundle(const BundleFolder& folder, const BundlePlan& plan,
                          const ChangedFiles& changed, const AuditLog& log) {
   const policy::Masker& masker = log.masker();
   TRY_STATUS(folder.Claim());
-  std::vector<std::string> command;
-  for (const std::string& argument : plan.command) command.push_back(Clean(masker, argument));
+  std::vector<std::string> command = plan.command;
+  for (std::string& argument : command) argument = Clean(masker, argument);
   Dossier dossier{.sandbox = plan.sandbox,
                   .task = masker.Mask(plan.task),
                   .command = CommandLine(command),

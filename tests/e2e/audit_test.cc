@@ -265,6 +265,23 @@ TEST_P(AuditTest, FollowsAnNpmInstall) {
   EXPECT_THAT(Bundled("summary.md"), HasSubstr("- `greeting@1.2.3 postinstall`: `ran sh -c"));
 }
 
+TEST_P(AuditTest, FollowsAPipInstall) {
+  if (Execute(bed().Native({"python3", "-c", "import pip"})).exit_code != 0)
+    GTEST_SKIP() << "no pip";
+  const std::string info = "wheel/greeting-2.0.dist-info/";
+  bed().workspace().Write(info + "METADATA",
+                          "Metadata-Version: 2.1\nName: greeting\nVersion: 2.0\n");
+  bed().workspace().Write(info + "WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n");
+  bed().workspace().Write(info + "RECORD", "");
+  ASSERT_THAT(Script("python3 -m zipfile -c /tmp/greeting-2.0-py3-none-any.whl wheel/*\n"
+                     "python3 -m pip install --no-index --disable-pip-version-check "
+                     "--target packages /tmp/*.whl"),
+              Succeeds());
+  EXPECT_THAT(Events("package"),
+              ElementsAre(AllOf(Has("action", "install"), Has("manager", "pip"),
+                                Has("packages", Json::array({"greeting@2.0"})))));
+}
+
 TEST_P(AuditTest, ABundleHasTheEvidenceInEitherMode) {
   const Scratch& workspace = bed().workspace();
   workspace.Write("fixed", "old\n");

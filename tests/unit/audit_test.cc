@@ -179,7 +179,7 @@ TEST(BundleMaskingTest, NoFileHasASecret) {
   take("3456789\n");
   ASSERT_TRUE(capture->Finish().ok());
 
-  const auto content = [](std::string text) { return [text] { return text; }; };
+  const auto content = [](const std::string& text) { return [text] { return text; }; };
   const ChangedFiles changed{{{"out/" + secret, 0, S_IFREG | 0644, content(""), content(secret)},
                               {"out/b", 0, S_IFREG | 0644, content(""), content('\0' + secret)}}};
   const BundlePlan plan{.task = secret,
