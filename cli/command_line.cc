@@ -223,6 +223,23 @@ void AddLog(CLI::App& parent, Command& chosen) {
   app.add_flag("--json", options.json, "Print one JSON object a line");
 }
 
+void AddApprovals(CLI::App& parent, Command& chosen) {
+  auto [app, options] = Add<ApprovalsOptions>(parent, chosen, "approvals",
+                                              "List the requests that wait for approval");
+  app.add_option("NAME", options.name, "The sandbox")->required()->type_name("");
+  app.add_flag("--json", options.json, "Print JSON");
+}
+
+void AddAnswer(CLI::App& parent, Command& chosen, bool approve) {
+  auto [app, options] = Add<AnswerOptions>(parent, chosen, approve ? "approve" : "deny",
+                                           approve ? "Approve a request" : "Refuse a request");
+  options.approve = approve;
+  app.add_option("NAME", options.name, "The sandbox")->required()->type_name("");
+  app.add_option("ID", options.id, "The request")->required()->type_name("");
+  if (approve)
+    app.add_flag("--for-run", options.for_run, "Also whenever it comes again in this run");
+}
+
 void AddDoctor(CLI::App& parent, Command& chosen) {
   auto [app, options] =
       Add<DoctorOptions>(parent, chosen, "doctor", "Check what this host lacks, with the remedy");
@@ -306,6 +323,9 @@ absl::StatusOr<Command> ParseCommandLine(std::vector<std::string> arguments) {
   AddDiff(app, chosen);
   AddApply(app, chosen);
   AddLog(app, chosen);
+  AddApprovals(app, chosen);
+  AddAnswer(app, chosen, /*approve=*/true);
+  AddAnswer(app, chosen, /*approve=*/false);
   AddRemove(app, chosen);
   AddDoctor(app, chosen);
   AddInstall(app, chosen);

@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "cli/apply.h"
+#include "cli/approvals.h"
 #include "cli/diff.h"
 #include "cli/doctor.h"
 #include "cli/install.h"
@@ -27,8 +28,9 @@ struct ShowText {
 };
 absl::StatusOr<int> Execute(const ShowText& show);
 
-using Command = std::variant<ShowText, ApplyOptions, DiffOptions, DoctorOptions, InstallOptions,
-                             ListOptions, LogOptions, RemoveOptions, RunOptions>;
+using Command =
+    std::variant<ShowText, AnswerOptions, ApplyOptions, ApprovalsOptions, DiffOptions,
+                 DoctorOptions, InstallOptions, ListOptions, LogOptions, RemoveOptions, RunOptions>;
 
 // `arguments` are those after the program's name.
 absl::StatusOr<Command> ParseCommandLine(std::vector<std::string> arguments);

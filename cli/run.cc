@@ -16,6 +16,8 @@
 #include "cli/stats.h"
 #include "policy/protected_paths.h"
 #include "policy/reader.h"
+#include "sandbox/ceiling.h"
+#include "sandbox/command_rules.h"
 #include "sandbox/launch.h"
 #include "sandbox/lifecycle.h"
 #include "sandbox/limits.h"
@@ -143,6 +145,8 @@ absl::StatusOr<int> Execute(const RunOptions& options) {
   const sandbox::Grants grants = TRY_STATUS(sandbox::ResolveGrants(config, store.path()));
   const sandbox::Caller caller = sandbox::Caller::Current();
   policy::Policy policy = TRY_STATUS(LoadPolicy(options, grants));
+  TRY_STATUS(sandbox::LoadCeiling(policy));
+  const auto approval_timeout = sandbox::ApprovalTimeout(policy);
   sandbox::NetworkPlan network = TRY_STATUS(
       sandbox::PlanNetwork(config.network, std::move(policy.network), grants, caller.environment));
   const policy::Limits limits = policy::Tighter(options.limits, policy.limits);
@@ -163,6 +167,8 @@ absl::StatusOr<int> Execute(const RunOptions& options) {
                                .workspace_layer = stored.LayerPath(sandbox::LayerKind::kWorkspace)};
   wire::Spec spec = sandbox::BuildSpec(config, grants, caller, places);
   sandbox::AddNetwork(network, spec);
+  sandbox::AddCommandRules(policy, spec);
+  if (approval_timeout) supervision.approvals = {name, store.path(), *approval_timeout};
   imposed->Describe(spec);
   const absl::Status begun = record->Begin(store, stored, policy::Masker(), spec);
   sandbox::AuditLog& audit = record->audit();

@@ -1,1 +1,1 @@
-picket_library(policy USES picket_base picket_wire ${YAML_CPP})
+picket_library(policy USES picket_base picket_wire ${YAML_CPP} ${SECCOMP})

@@ -55,6 +55,14 @@ Decision Special(const IpAddress& address) {
               " address, which the policy does not give itself")};
 }
 
+// Of two refusals the ceiling's is given, since no option can mend it.
+Decision Stricter(Decision own, Decision ceiling) {
+  if (ceiling.allowed || (ceiling.needs_approval && !own.allowed)) return own;
+  ceiling.rule = Cat(kCeilingRule, ceiling.rule);
+  ceiling.reason += ", in the administrator's policy";
+  return ceiling;
+}
+
 }  // namespace
 
 absl::StatusOr<uint16_t> ParsePort(std::string_view text) {
@@ -111,6 +119,7 @@ Decision NetworkPolicy::Rule::Denies() const {
 absl::StatusOr<NetworkPolicy> NetworkPolicy::Create(const wire::NetworkPolicy& rules) {
   NetworkPolicy policy;
   policy.default_allow_ = rules.default_allow();
+  policy.default_ask_ = rules.default_ask();
   for (const auto& [from, to] :
        {std::pair(&rules.allow(), &policy.allow_), std::pair(&rules.deny(), &policy.deny_)}) {
     for (const wire::NetworkPolicy::Rule& rule : *from) {
@@ -127,10 +136,44 @@ absl::StatusOr<NetworkPolicy> NetworkPolicy::Create(const wire::NetworkPolicy& r
     policy.hosts_[*name].push_back({*address, host.port()});
   }
   policy.unix_sockets_.assign(rules.unix_sockets().begin(), rules.unix_sockets().end());
+  if (!rules.has_ceiling()) return policy;
+  policy.ceiling_ = std::make_shared<NetworkPolicy>(TRY_STATUS(Create(rules.ceiling())));
+  for (const auto& [name, answers] : policy.ceiling_->hosts_) {
+    // The host's loopback opens only where both ask for it.
+    if (name != kHostName) policy.hosts_[name] = answers;
+  }
+  return policy;
+}
+
+NetworkPolicy NetworkPolicy::Approved() const {
+  NetworkPolicy policy = *this;
+  policy.default_allow_ |= std::exchange(policy.default_ask_, false);
+  if (ceiling_) policy.ceiling_ = std::make_shared<NetworkPolicy>(ceiling_->Approved());
   return policy;
 }
 
 Decision NetworkPolicy::JudgeName(std::string_view name, uint16_t port) const {
+  Decision own = OwnName(name, port);
+  return ceiling_ ? Stricter(std::move(own), ceiling_->JudgeName(name, port)) : own;
+}
+
+Decision NetworkPolicy::JudgeResolved(std::string_view name, const IpAddress& address,
+                                      uint16_t port) const {
+  Decision own = OwnResolved(name, address, port);
+  if (!ceiling_) return own;
+  // Else a fixed answer could make a name that the ceiling allows stand for any address.
+  if (IsFixed(name, address, port) && !ceiling_->IsFixed(name, address, port)) {
+    own = Stricter(std::move(own), ceiling_->JudgeAddress(address, port));
+  }
+  return Stricter(std::move(own), ceiling_->JudgeResolved(name, address, port));
+}
+
+Decision NetworkPolicy::JudgeAddress(const IpAddress& address, uint16_t port) const {
+  Decision own = OwnAddress(address, port);
+  return ceiling_ ? Stricter(std::move(own), ceiling_->JudgeAddress(address, port)) : own;
+}
+
+Decision NetworkPolicy::OwnName(std::string_view name, uint16_t port) const {
   const std::optional<std::string> normal = NormalName(name);
   if (!normal) return {false, std::string(kMalformedNameRule), "it is not a host name"};
   for (const Rule& rule : deny_) {
@@ -142,9 +185,9 @@ Decision NetworkPolicy::JudgeName(std::string_view name, uint16_t port) const {
   return Default();
 }
 
-Decision NetworkPolicy::JudgeResolved(std::string_view name, const IpAddress& address,
-                                      uint16_t port) const {
-  Decision by_name = JudgeName(name, port);
+Decision NetworkPolicy::OwnResolved(std::string_view name, const IpAddress& address,
+                                    uint16_t port) const {
+  Decision by_name = OwnName(name, port);
   if (!by_name.allowed) return by_name;
   if (const Rule* rule = FindDenied(address, port)) return rule->Denies();
   const AddressSpace space = Classify(address).space;
@@ -156,18 +199,22 @@ Decision NetworkPolicy::JudgeResolved(std::string_view name, const IpAddress& ad
   return Special(address);
 }
 
-Decision NetworkPolicy::JudgeAddress(const IpAddress& address, uint16_t port) const {
+Decision NetworkPolicy::OwnAddress(const IpAddress& address, uint16_t port) const {
   if (const Rule* rule = FindDenied(address, port)) return rule->Denies();
   if (const Rule* rule = FindAllowed(address, port)) return rule->Allows();
-  if (default_allow_ && Classify(address).space != AddressSpace::kPublic) return Special(address);
+  if ((default_allow_ || default_ask_) && Classify(address).space != AddressSpace::kPublic) {
+    return Special(address);
+  }
   return Default();
 }
 
 Decision NetworkPolicy::JudgeUnixSocket(std::string_view path) const {
+  Decision own = {false, std::string(kDefaultDenyRule),
+                  "the policy does not list it in unix_sockets"};
   if (std::ranges::count(unix_sockets_, path) > 0) {
-    return {true, Cat("unix_sockets ", path), "the policy lists this socket"};
+    own = {true, Cat("unix_sockets ", path), "the policy lists this socket"};
   }
-  return {false, std::string(kDefaultDenyRule), "the policy does not list it in unix_sockets"};
+  return ceiling_ ? Stricter(std::move(own), ceiling_->JudgeUnixSocket(path)) : own;
 }
 
 std::vector<IpAddress> NetworkPolicy::FixedAddresses(std::string_view name) const {
@@ -191,6 +238,7 @@ bool NetworkPolicy::IsFixed(std::string_view name, const IpAddress& address, uin
 
 Decision NetworkPolicy::Default() const {
   if (default_allow_) return {true, "default allow", "no rule denies it"};
+  if (default_ask_) return {false, "default require_approval", "no rule allows it", true};
   return {false, std::string(kDefaultDenyRule), "no rule allows it"};
 }
 
@@ -234,7 +282,12 @@ void GiveHostLoopback(wire::NetworkPolicy& rules, std::string_view address, uint
 }
 
 bool AllowsAnything(const wire::NetworkPolicy& rules) {
-  return rules.default_allow() || !rules.allow().empty() || !rules.unix_sockets().empty();
+  return rules.default_allow() || rules.default_ask() || !rules.allow().empty() ||
+         !rules.unix_sockets().empty();
+}
+
+bool MayAsk(const wire::NetworkPolicy& rules) {
+  return rules.default_ask() || rules.ceiling().default_ask();
 }
 
 }  // namespace picket::policy

@@ -6,10 +6,13 @@
 //    special block (so 0.0.0.0/0 does not open loopback).
 //  - A rule on an address says nothing of names, nor a rule on a name of addresses, except that a
 //    denied address is denied under every name.
+//  - A ceiling is judged in the same way, by itself, and the stricter verdict wins. Its `hosts`
+//    entries replace the policy's, and any other entry counts as a connection to the bare address.
 #pragma once
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -32,11 +35,16 @@ struct Decision {
   // "unix_sockets /run/x.sock", or one of these three.
   std::string rule;
   std::string reason;
+  // It is not allowed, unless a person says so.
+  bool needs_approval = false;
 };
 
 inline constexpr std::string_view kDefaultDenyRule = "default deny";
 inline constexpr std::string_view kSpecialAddressRule = "special address";
 inline constexpr std::string_view kMalformedNameRule = "malformed name";
+
+// Starts each rule of the ceiling.
+inline constexpr std::string_view kCeilingRule = "ceiling: ";
 
 // The guest's name for the host's loopback, since "localhost" is its own.
 inline constexpr std::string_view kHostName = "host.picket.internal";
@@ -59,6 +67,9 @@ class NetworkPolicy {
  public:
   NetworkPolicy() = default;  // Denies everything.
   static absl::StatusOr<NetworkPolicy> Create(const wire::NetworkPolicy& rules);
+
+  // The same policy, but with all allowed that needs approval.
+  NetworkPolicy Approved() const;
 
   // Whether `name` may be looked up: whether some port of it may be reached.
   Decision JudgeLookup(std::string_view name) const { return JudgeName(name, kAnyPort); }
@@ -90,13 +101,19 @@ class NetworkPolicy {
     uint32_t port = kAnyPort;
   };
 
+  // These leave out the ceiling.
+  Decision OwnName(std::string_view name, uint16_t port) const;
+  Decision OwnResolved(std::string_view name, const IpAddress& address, uint16_t port) const;
+  Decision OwnAddress(const IpAddress& address, uint16_t port) const;
   Decision Default() const;
   bool IsFixed(std::string_view name, const IpAddress& address, uint16_t port) const;
   const Rule* FindDenied(const IpAddress& address, uint16_t port) const;
   const Rule* FindAllowed(const IpAddress& address, uint16_t port) const;
   bool MayBePrivate(std::string_view name, uint16_t port) const;
 
+  std::shared_ptr<const NetworkPolicy> ceiling_;
   bool default_allow_ = false;
+  bool default_ask_ = false;
   std::vector<Rule> allow_;
   std::vector<Rule> deny_;
   std::map<std::string, std::vector<FixedAnswer>> hosts_;
@@ -105,6 +122,9 @@ class NetworkPolicy {
 
 // False if the policy can only refuse, so that no gate is needed to enforce it.
 bool AllowsAnything(const wire::NetworkPolicy& rules);
+
+// Whether a person may have to be asked.
+bool MayAsk(const wire::NetworkPolicy& rules);
 
 // Makes kHostName stand for `address` on this one port, whatever else the rules allow.
 void GiveHostLoopback(wire::NetworkPolicy& rules, std::string_view address, uint16_t port);

@@ -13,6 +13,7 @@
 #include "absl/strings/str_replace.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "policy/commands_reader.h"
 #include "policy/document.h"
 #include "policy/network.h"
 
@@ -22,11 +23,9 @@ namespace {
 absl::Status ReadDefault(const Value& value, wire::NetworkPolicy& network) {
   const std::string word = absl::AsciiStrToLower(TRY_STATUS(TextOf(value)));
   network.set_default_allow(word == "allow");
-  if (word == "allow" || word == "deny") return absl::OkStatus();
-  if (word == "require_approval") {
-    return value.Error("'require_approval' is not implemented in this version of Picket");
-  }
-  return value.Error(Cat("expected deny or allow, not '", word, "'"));
+  network.set_default_ask(word == "require_approval");
+  if (word == "allow" || word == "deny" || network.default_ask()) return absl::OkStatus();
+  return value.Error(Cat("expected deny, require_approval or allow, not '", word, "'"));
 }
 
 absl::Status ReadTarget(const Value& value, wire::NetworkPolicy::Rule& rule) {
@@ -75,6 +74,7 @@ absl::Status ReadUnixSocket(const Value& value, wire::NetworkPolicy& network) {
 }
 
 absl::Status ReadNetwork(const Value& section, wire::NetworkPolicy& network) {
+  network.set_stated(true);
   return ReadKeys(
       section,
       {{"default", [&](const Value& value) { return ReadDefault(value, network); }},
@@ -106,15 +106,15 @@ absl::Status ReadLimits(const Value& section, Limits& limits) {
 
 absl::Status ReadSections(const Value& root, Policy& policy) {
   return ReadKeys(
-      root, {{"network", [&](const Value& value) { return ReadNetwork(value, policy.network); }},
-             {"workspace"},
-             {"commands"},
-             {"secrets"},
-             {"syscalls"},
-             {"limits", [&](const Value& value) { return ReadLimits(value, policy.limits); }},
-             {"approvals"},
-             {"artifacts",
-              [&](const Value& value) { return ReadArtifacts(value, policy.artifacts); }}});
+      root,
+      {{"network", [&](const Value& value) { return ReadNetwork(value, policy.network); }},
+       {"workspace"},
+       {"commands", [&](const Value& value) { return ReadCommands(value, policy); }},
+       {"secrets"},
+       {"syscalls", [&](const Value& value) { return ReadSyscalls(value, policy.denied_calls); }},
+       {"limits", [&](const Value& value) { return ReadLimits(value, policy.limits); }},
+       {"approvals", [&](const Value& value) { return ReadApprovals(value, policy); }},
+       {"artifacts", [&](const Value& value) { return ReadArtifacts(value, policy.artifacts); }}});
 }
 
 // Notes where something follows the first document, which YAML::Load would ignore.

@@ -3,6 +3,7 @@
 // Nothing in a file is ignored: what this version cannot enforce is an error.
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,9 +12,13 @@
 #include "absl/status/statusor.h"
 #include "policy/artifacts.h"
 #include "policy/limits.h"
+#include "policy/syscalls.h"
+#include "wire/commands.pb.h"
 #include "wire/policy.pb.h"
 
 namespace picket::policy {
+
+inline constexpr std::chrono::nanoseconds kDefaultApprovalTimeout = std::chrono::minutes(5);
 
 // A member for each section.
 struct Policy {
@@ -22,6 +27,10 @@ struct Policy {
   // The file as it was read, if there was one.
   std::optional<std::string> text;
   Artifacts artifacts;
+
+  wire::CommandPolicy commands;
+  DeniedCalls denied_calls;
+  std::optional<std::chrono::nanoseconds> approval_timeout;
 
   // Its `unix_sockets` are as written, and so may be relative.
   wire::NetworkPolicy network;

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "policy/commands.h"
 #include "runsc-shim/network.h"
 
 namespace picket::oci {
@@ -54,6 +55,14 @@ absl::StatusOr<policy::Policy> ReadNamed(const std::string& directory, const std
       TRY_STATUS(Explain(ReadAll(file.get(), kMaxPolicy), "cannot read " + path)), path);
 }
 
+// Null if there is none.
+const char* KeyForRunOnly(const policy::Policy& policy) {
+  if (policy::RulesOnCommands(policy.commands)) return "commands";
+  if (!policy.denied_calls.empty()) return "syscalls.deny";
+  if (policy.approval_timeout) return "approvals";
+  return policy.network.default_ask() ? "network.default: require_approval" : nullptr;
+}
+
 }  // namespace
 
 absl::StatusOr<std::optional<policy::Policy>> LoadPolicy(const Bundle& bundle,
@@ -75,6 +84,14 @@ absl::StatusOr<std::optional<policy::Policy>> LoadPolicy(const Bundle& bundle,
             Printable(name), "' is not a policy's name, which has no slash and no leading dot"));
   }
   policy::Policy policy = TRY_STATUS(ReadNamed(choice.directory, name));
+  if (!policy.artifacts.paths.empty()) {
+    return absl::UnimplementedError(
+        Cat("the policy '", name, "' has artifacts.capture, but a container has no review bundle"));
+  }
+  if (const char* key = KeyForRunOnly(policy)) {
+    return absl::UnimplementedError(
+        Cat("the policy '", name, "' has `", key, "`, which only `picket run` can enforce"));
+  }
   if (policy.limits != policy::Limits()) {
     return absl::InvalidArgumentError(
         Cat("policy '", name, "': limits: a container's limits are set through its engine"));

@@ -15,6 +15,7 @@
 #include "sandbox/socket_files.h"
 #include "wire/audit.pb.h"
 #include "wire/gate_launch.h"
+#include "wire/launch.h"
 
 namespace picket::sandbox {
 namespace {
@@ -95,6 +96,10 @@ absl::Status Gate::OnReport(const Message& message) {
   wire::AuditEvent event;
   if (!report.ParseFromString(message.bytes)) return Misbehaved("sent a malformed report");
   if (report.has_ready() && !std::exchange(ready_, true)) return absl::OkStatus();
+  if (report.has_question() && questions_.size() < wire::kMaxQuestions) {
+    questions_.push_back(report.question());
+    return absl::OkStatus();
+  }
   if (report.has_dial_unix()) return OnDial(report.dial_unix());
   if (report.has_bind()) return OnBind(report.bind(), message.fd.get());
   if (report.has_event() && !plan_.spec.open() && event.ParseFromString(report.event())) {
@@ -123,6 +128,12 @@ absl::Status Gate::OnBind(const std::string& address, int socket) {
   wire::GateCommand command;
   command.set_bound(bound.ok() ? 0 : static_cast<int>(bound.error()));
   return Answer(command);
+}
+
+absl::Status Gate::Tell(const std::string& answer) {
+  wire::GateCommand command;
+  command.set_answer(answer);
+  return ended() ? absl::OkStatus() : Answer(command);
 }
 
 absl::Status Gate::Answer(const wire::GateCommand& command, int passed) {

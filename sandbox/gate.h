@@ -32,6 +32,9 @@ class Gate {
 
   // Deals with some of what the gate has sent, or with its end. After an error it has ended.
   absl::Status Step();
+  // Its Questions (wire/approvals.proto) since the last call, and the way back for an Answer.
+  std::vector<std::string> TakeQuestions() { return std::exchange(questions_, {}); }
+  absl::Status Tell(const std::string& answer);
   // Once the sentry is gone: has it cut what is still draining, and waits, for a few seconds at
   // most, for the last events and the end.
   absl::Status Finish();
@@ -55,6 +58,7 @@ class Gate {
   GatePlan plan_;
   AuditLog& audit_;
   bool ready_ = false;
+  std::vector<std::string> questions_;
 };
 
 }  // namespace picket::sandbox

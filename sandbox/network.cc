@@ -111,24 +111,51 @@ absl::StatusOr<OwnedFd> OpenUnixSocket(const std::string& path, const Grants& gr
   return handle;
 }
 
-// Leaves in `rules` only the sockets that exist, by their paths in the guest.
+bool CeilingGivesSocket(const wire::NetworkPolicy& rules, const std::string& host_path) {
+  return !rules.has_ceiling() ||
+         std::ranges::any_of(rules.ceiling().unix_sockets(), [&](const std::string& given) {
+           return given.starts_with('/') && Normalize(given) == host_path;
+         });
+}
+
+// A name server of one's own can make an allowed name stand for any address.
+absl::Status CheckNameServers(const NetworkConfig& config, const wire::NetworkPolicy& ceiling) {
+  constexpr uint16_t kDnsPort = 53;
+  const policy::NetworkPolicy judge = TRY_STATUS(policy::NetworkPolicy::Create(ceiling));
+  for (const std::string& server : config.name_servers) {
+    const policy::Target target = TRY_STATUS(policy::Target::Parse(server));
+    const uint16_t port = target.port == policy::kAnyPort ? kDnsPort : target.port;
+    if (target.block && judge.JudgeAddress(target.block->base, port).allowed) continue;
+    return absl::PermissionDeniedError(
+        Cat("--dns: the administrator's policy does not allow ", server));
+  }
+  return absl::OkStatus();
+}
+
+// Leaves in `rules` only the sockets that exist and that the ceiling gives, by their paths in the
+// guest.
 absl::Status OpenUnixSockets(wire::NetworkPolicy& rules, const Grants& grants, GatePlan& plan) {
   for (const std::string& path : rules.unix_sockets()) {
     const auto from = [&](const std::string& workspace) {
       return Normalize(path.starts_with('/') ? path : Join(workspace, path));
     };
+    if (!CeilingGivesSocket(rules, from(grants.workspace.host))) {
+      LogWarning(Cat("unix_sockets: the administrator's policy does not allow ", path));
+      continue;
+    }
     OwnedFd handle = TRY_STATUS(OpenUnixSocket(from(grants.workspace.host), grants));
     if (handle.valid()) plan.unix_sockets[from(grants.workspace.guest)] = std::move(handle);
   }
   rules.clear_unix_sockets();
   for (const auto& [path, handle] : plan.unix_sockets) rules.add_unix_sockets(path);
+  if (rules.has_ceiling()) *rules.mutable_ceiling()->mutable_unix_sockets() = rules.unix_sockets();
   return absl::OkStatus();
 }
 
 // Only a rule that names the host and a port opens the host's loopback.
 absl::Status OpenHostPorts(wire::NetworkPolicy& rules) {
   // A rule on a loopback address is of use only to a name that resolves to it.
-  bool allows_names = rules.default_allow();
+  bool allows_names = rules.default_allow() || rules.default_ask();
   for (const wire::NetworkPolicy::Rule& rule : rules.allow()) {
     allows_names |= !TRY_STATUS(policy::Target::Parse(rule.target())).name.empty();
   }
@@ -191,6 +218,10 @@ absl::StatusOr<NetworkPlan> PlanNetwork(const NetworkConfig& config, wire::Netwo
     rule.set_source("--allow-host");
   }
   TRY_STATUS(OpenHostPorts(rules));
+  if (rules.has_ceiling()) {
+    TRY_STATUS(OpenHostPorts(*rules.mutable_ceiling()));
+    TRY_STATUS(CheckNameServers(config, rules.ceiling()));
+  }
   for (const Registry registry : config.registries) {
     TRY_STATUS(AllowRegistry(registry, {environment, grants}, rules, plan.guest));
   }
@@ -199,7 +230,7 @@ absl::StatusOr<NetworkPlan> PlanNetwork(const NetworkConfig& config, wire::Netwo
   GatePlan& gate = plan.gate.emplace();
   gate.program = TRY_STATUS(FindGate());
   TRY_STATUS(OpenUnixSockets(rules, grants, gate));
-  if (rules.default_allow() || !rules.allow().empty()) {
+  if (rules.default_allow() || rules.default_ask() || !rules.allow().empty()) {
     TRY_STATUS(ReadProxies(environment, gate.spec));
     TRY_STATUS(ReadResolver(config, gate.spec));
   }

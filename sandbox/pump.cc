@@ -57,6 +57,23 @@ Result<std::unique_ptr<Pump>> Pump::Start(Options options) {
 
 bool Pump::done() const { return PollOne(done_.get(), POLLIN, 0) != 0; }
 
+void Pump::Hold(bool held) {
+  held_ = held;
+  if (thread_) pthread_kill(*thread_, kWakeSignal);
+  while (held && thread_ && !resting_ && PollOne(done_.get(), POLLIN, 1) == 0) {
+    pthread_kill(*thread_, kWakeSignal);
+  }
+}
+
+bool Pump::AwaitRelease() {
+  while (held_ && !stopping_) {
+    resting_ = true;
+    poll(nullptr, 0, kRecheckMilliseconds);
+    resting_ = false;
+  }
+  return !stopping_;
+}
+
 void Pump::Drain() {
   draining_ = true;
   for (int wait = 0; thread_ && PollOne(done_.get(), POLLIN, wait) == 0;
@@ -107,7 +124,7 @@ void Pump::Copy() {
 
 std::optional<int> Pump::AwaitInput() {
   busy_ = false;
-  while (!stopping_) {
+  while (AwaitRelease()) {
     // Watching `to` lets the writer learn at its next write, not the one after, that nobody reads.
     std::array<pollfd, 2> watched = {{{options_.from.get(), POLLIN}, {options_.to.get(), 0}}};
     const int ready = poll(watched.data(), watched.size(), draining_ ? 0 : -1);
@@ -124,7 +141,7 @@ std::optional<int> Pump::AwaitInput() {
 }
 
 bool Pump::Write(std::string_view bytes) {
-  while (!bytes.empty() && !stopping_) {
+  while (!bytes.empty() && AwaitRelease()) {
     const ssize_t size = write(options_.to.get(), bytes.data(), bytes.size());
     if (size >= 0) {
       bytes.remove_prefix(size);

@@ -55,6 +55,8 @@ class Pump {
   // Whether it holds bytes that it has not written yet.
   bool busy() const { return busy_; }
 
+  // While it is held it neither reads nor writes, from the moment that this returns.
+  void Hold(bool held);
   // Ends the copying once nothing is left to read, even if more might come.
   void Drain();
   // Ends the copying wherever it is. May be called again.
@@ -68,6 +70,8 @@ class Pump {
   // The events of `from`, or nothing if the copying is to end.
   std::optional<int> AwaitInput();
   bool Write(std::string_view bytes);
+  // False if the copying is to end.
+  bool AwaitRelease();
 
   // The thread's own, until it is joined.
   Options options_;
@@ -77,6 +81,8 @@ class Pump {
   std::atomic<bool> stopping_ = false;
   std::atomic<bool> draining_ = false;
   std::atomic<bool> busy_ = false;
+  std::atomic<bool> held_ = false;
+  std::atomic<bool> resting_ = false;  // It will look at `held_` again before it goes on.
   std::optional<pthread_t> thread_;
 };
 

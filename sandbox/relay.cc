@@ -79,6 +79,8 @@ Result<OwnedFd> Relay::AddOutput(std::string_view name, int destination) {
   Pipe pipe = TRY(MakePipe());
   OwnedFd copy = TRY(Duplicate(destination));
   outputs_.push_back({name, {.from = std::move(pipe.reader), .to = std::move(copy)}});
+  struct stat info {};
+  outputs_.back().to_file = fstat(destination, &info) == 0 && S_ISREG(info.st_mode);
   return std::move(pipe.writer);
 }
 
@@ -108,6 +110,13 @@ absl::Status Relay::StartInput(OwnedFd master) {
   input_ = TRY_STATUS(
       Explain(Pump::Start({.from = std::move(source), .to = std::move(input_writer_)}), kWhat));
   return absl::OkStatus();
+}
+
+void Relay::Hold(bool held) {
+  if (terminal_ != nullptr) terminal_->Hold(held);
+  for (const Output& output : outputs_) {
+    if (output.pump != nullptr && !output.to_file) output.pump->Hold(held);
+  }
 }
 
 void Relay::StopInput() {

@@ -33,6 +33,9 @@ class Relay {
   // Once the sandbox is gone. If the input is seekable, gives back what the guest did not read.
   void StopInput();
 
+  // Holds back the keys, and all output that could reach a terminal, or lets them go on.
+  void Hold(bool held);
+
   // Null if the guest has none.
   Terminal* terminal() const { return terminal_.get(); }
 
@@ -47,6 +50,7 @@ class Relay {
     std::string_view name;
     Pump::Options options;  // Until it is started.
     std::unique_ptr<Pump> pump;
+    bool to_file = false;
   };
 
   bool OnTerminal(int stream) const { return terminal_ != nullptr && terminal_->Carries(stream); }

@@ -4,6 +4,7 @@
 //   lock          held by whoever uses the sandbox; the kernel frees it when they die
 //   provisional   present until someone decides to keep the sandbox
 //   audit.jsonl   the audit log (audit_log.h), once there has been an event
+//   approvals     a socket (approval_socket.h), during a run that may ask for approval
 //   root/         the layer (fs/layer.h) of the guest's "/"
 //   workspace/    the layer over the workspace
 //

@@ -54,13 +54,14 @@ bool AsksToEnd(int number) {
 class Supervisor {
  public:
   Supervisor(Launched sentry, std::optional<Gate> gate, AuditLog& audit, Relay& relay,
-             Signals& signals, Time deadline)
+             Signals& signals, Time deadline, Approvals* approvals)
       : sentry_(std::move(sentry)),
         gate_(std::move(gate)),
         audit_(audit),
         relay_(relay),
         signals_(signals),
-        deadline_(deadline) {}
+        deadline_(deadline),
+        approvals_(approvals) {}
 
   // The sandbox ends if `alarm` becomes readable.
   Outcome Run(int alarm) {
@@ -72,6 +73,7 @@ class Supervisor {
     // A descriptor in flight on the socket could hold one of the guest's pipes open.
     sentry_.control = OwnedFd();
     const Result<int> status = sentry_.process.Reap();
+    if (approvals_ != nullptr) failure_.Update(approvals_->Close());
     relay_.StopInput();
 
     Outcome outcome = outcome_ ? *std::move(outcome_) : DiedSilently(status);
@@ -97,7 +99,10 @@ class Supervisor {
                                    {sentry_.process.exit_fd(), POLLIN},
                                    {gate_ ? gate_->fd() : -1, POLLIN},
                                    {outcome_ ? -1 : alarm_, POLLIN}};
+    if (approvals_ != nullptr)
+      std::ranges::copy(approvals_->Watched(), std::back_inserter(watched));
     PollUntil(watched, std::min({timed_out_ || outcome_ ? kNever : deadline_, kill_at_,
+                                 approvals_ != nullptr ? approvals_->wake_at() : kNever,
                                  in_background ? Clock::now() + kForegroundCheck : kNever}));
 
     if (watched[0].revents != 0) ReadReport();
@@ -116,7 +121,28 @@ class Supervisor {
     }
     if (watched[5].revents != 0) Abort({});
     if (in_background) terminal->Resume();
+    if (approvals_ != nullptr) StepApprovals(*approvals_);
     return watched[3].revents != 0;
+  }
+
+  void StepApprovals(Approvals& approvals) {
+    for (const std::string& question :
+         gate_ ? gate_->TakeQuestions() : std::vector<std::string>()) {
+      Require(approvals.Take(Reporter::kGate, question));
+    }
+    Require(approvals.Step());
+    for (const std::string& answer : approvals.TakeAnswers(Reporter::kSentry)) {
+      wire::Command command;
+      command.set_answer(answer);
+      Send(command);
+    }
+    for (const std::string& answer : approvals.TakeAnswers(Reporter::kGate)) {
+      if (gate_) Require(gate_->Tell(answer));
+    }
+  }
+
+  void HidePrompt() {
+    if (approvals_ != nullptr) approvals_->HidePrompt();
   }
 
   void CheckClock() {
@@ -157,6 +183,9 @@ class Supervisor {
   void OnReport(const wire::Report& report, OwnedFd fd) {
     if (report.has_audit()) return Require(audit_.RecordBatch(report.audit()));
     if (outcome_) return;
+    if (report.has_question() && approvals_ != nullptr && started_) {
+      return Require(approvals_->Take(Reporter::kSentry, report.question()));
+    }
     if (report.has_ready() && !started_) return OnReady(std::move(fd));
     if (report.has_stopped() && started_) return OnStopped();
     if (report.has_failed()) return Conclude(OutcomeOf(report.failed()));
@@ -182,6 +211,7 @@ class Supervisor {
     Terminal* terminal = relay_.terminal();
     const bool interactive = terminal != nullptr && terminal->interactive();
     if (timed_out_ || !(std::exchange(stop_requested_, false) || interactive)) return;
+    HidePrompt();
     if (terminal != nullptr) terminal->Suspend();
     signals_.StopSelf();
     Continue();
@@ -189,6 +219,7 @@ class Supervisor {
 
   void Continue() {
     stop_requested_ = command_stopped_ = false;
+    HidePrompt();
     if (relay_.terminal() != nullptr) relay_.terminal()->Resume();
     if (Clock::now() < deadline_) Forward(SIGCONT, /*whole_group=*/true);
   }
@@ -303,6 +334,7 @@ class Supervisor {
   Relay& relay_;
   Signals& signals_;
   const Time deadline_;
+  Approvals* const approvals_;  // May be null.
 
   int alarm_ = -1;
   bool started_ = false;
@@ -332,12 +364,17 @@ absl::StatusOr<Outcome> LaunchAndSupervise(wire::Spec spec, const Supervision& s
   Relay relay(supervision.streams, supervision.trace);
   SentryPipes pipes = TRY_STATUS(Explain(relay.Connect(spec), kWhat));
   relay.CaptureWith(*capture);
+  std::unique_ptr<Approvals> approvals;
+  if (supervision.approvals) {
+    approvals = TRY_STATUS(Approvals::Open(*supervision.approvals, audit, relay));
+  }
   std::optional<Gate> gate;
   if (plan) gate.emplace(TRY_STATUS(Gate::Start(*std::move(plan), audit, pipes.gate)));
   Launched sentry =
       TRY_STATUS(Launch(supervision.sentry_program, std::move(spec), std::move(pipes)));
   TRY_STATUS(Explain(relay.StartOutput(), kWhat));
-  Outcome outcome = Supervisor(std::move(sentry), std::move(gate), audit, relay, *signals, deadline)
+  Outcome outcome = Supervisor(std::move(sentry), std::move(gate), audit, relay, *signals, deadline,
+                               approvals.get())
                         .Run(capture->failure_fd());
 
   // The guest's write to its pipe succeeded, so its own status does not tell of the loss.

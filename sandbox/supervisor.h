@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "sandbox/approvals.h"
 #include "sandbox/audit_log.h"
 #include "sandbox/network.h"
 #include "sandbox/outcome.h"
@@ -20,6 +21,7 @@ struct Supervision {
   StandardStreams streams = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
   std::optional<int> trace;  // Borrowed.
   std::optional<std::chrono::nanoseconds> timeout;
+  std::optional<ApprovalPlan> approvals;  // If the policy may ask for any.
 };
 
 // When this returns, however it went, no process of the sandbox is left and the caller's terminal

@@ -123,6 +123,12 @@ void Terminal::CopyWindowSize() const {
   }
 }
 
+void Terminal::Hold(bool held) {
+  for (Pump* pump : {output_.get(), input_.get()}) {
+    if (pump != nullptr) pump->Hold(held);
+  }
+}
+
 void Terminal::Suspend() {
   // An editor puts the screen back just before it stops, and that must show before the prompt.
   for (int waited = 0; output_ != nullptr && waited < kFlushMilliseconds; ++waited) {

@@ -43,6 +43,8 @@ class Terminal {
   // Interactive, but continued in the background. No signal says when that changes.
   bool WantsForeground() const { return interactive_ && input_ != nullptr && !raw_; }
 
+  // Pump::Hold, for both directions.
+  void Hold(bool held);
   void StopInput() { input_.reset(); }
   // Copies the guest's output. Null until attached, and after Detach.
   Pump* output() const { return output_.get(); }

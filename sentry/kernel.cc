@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "sentry/command_guard.h"
 #include "sentry/evidence.h"
 #include "sentry/follow_copies.h"
 #include "sentry/sweep.h"
@@ -117,6 +118,7 @@ void Kernel::OnClone(Tid parent, Tid child, uint64_t flags) {
   tasks_[child] = std::make_shared<Task>(*tasks_.at(parent), child, flags);
   observer().Began(*tasks_[child]);
   evidence().OnClone(*tasks_[parent], *tasks_[child]);
+  if (config_.commands != nullptr) config_.commands->OnClone(parent, child);
   if (command_) return;
   command_ = child;
   for (const auto& [signal, whole_group] : std::exchange(early_signals_, {})) {
@@ -134,6 +136,7 @@ void Kernel::OnExec(Tid former, Tid leader) {
   }
   task->OnExec(leader);
   tasks_[leader] = std::move(task);
+  if (config_.commands != nullptr && !config_.commands->OnExec(*tasks_[leader], former)) return;
   evidence().OnExec(*tasks_[leader], former);
 }
 
@@ -143,6 +146,7 @@ void Kernel::OnExit(Tid tid, int wait_status) {
     observer().Ended(*task, wait_status);
     evidence().OnExit(*task, wait_status);
   }
+  if (config_.commands != nullptr) config_.commands->OnExit(tid);
   if (current_ == Find(tid)) current_ = nullptr;
   tasks_.erase(tid);
   borrowers_.erase(tid);

@@ -31,6 +31,7 @@ class Stack;
 
 namespace picket::sentry {
 
+class CommandGuard;
 class Evidence;
 
 struct KernelConfig {
@@ -42,6 +43,7 @@ struct KernelConfig {
   Observer observer;
   netstack::Stack& network;
   Evidence& evidence;
+  CommandGuard* commands = nullptr;  // If the policy has rules on them.
 
   // What became of the command. Called with the lock.
   std::function<void(int wait_status)> on_exit;

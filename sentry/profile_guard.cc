@@ -30,6 +30,7 @@ platform::Outcome ProfileGuard::OnCall(Tid tid, const platform::Call& call) {
   if (action.kind() == Action::ALLOW || IsLoading(tid)) return next_.OnCall(tid, call);
   switch (action.kind()) {
     case Action::FAIL:
+      if (tell_) tell_(tid, call.number);
       return Errno{static_cast<int>(action.error())};
     case Action::TRAP:
       return platform::Continue{platform::Call{platform::kFirstTrapCall + call.number, call.args}};

@@ -20,6 +20,9 @@ class ProfileGuard final : public platform::Supervisor {
   ProfileGuard(const Profile& profile, Supervisor& next, std::initializer_list<Tid> roots)
       : profile_(profile), next_(next), loading_(roots) {}
 
+  // Before the first call. `tell` hears of each that the profile fails, on any thread.
+  void OnFailed(std::function<void(Tid, int number)> tell) { tell_ = std::move(tell); }
+
   platform::Outcome OnCall(Tid tid, const platform::Call& call) override;
   void OnResult(Tid tid, int64_t result) override { next_.OnResult(tid, result); }
   void OnClone(Tid parent, Tid child, uint64_t flags) override;
@@ -33,6 +36,7 @@ class ProfileGuard final : public platform::Supervisor {
 
   const Profile& profile_;
   Supervisor& next_;
+  std::function<void(Tid, int)> tell_;
   absl::Mutex mu_;  // Never held during a call of next_.
   absl::flat_hash_set<Tid> loading_ ABSL_GUARDED_BY(mu_);
 };

@@ -103,6 +103,7 @@ std::vector<std::string> Candidates(const std::string& command, const std::strin
 
 Result<Program> PrepareProgram(Task& task, fs::NodePtr file, const ProgramName& name) {
   std::vector<std::string> prefix;
+  std::vector<Program::File> files = {{name.path, file, 1}};
   for (int scripts = 0;; ++scripts) {
     OwnedFd fd = TRY(OpenExecutable(task, file));
     if (scripts > kMaxScripts) return Errno{ELOOP};
@@ -113,13 +114,14 @@ Result<Program> PrepareProgram(Task& task, fs::NodePtr file, const ProgramName& 
       Identity after = task.identity();
       after.OnExec(exec->set_ids);
       Describe(exec->plan, after, name);
-      return Program{std::move(exec), std::move(prefix)};
+      return Program{std::move(exec), std::move(prefix), std::move(files)};
     }
     if (name.path_closes) return Errno{ENOENT};
     if (prefix.empty()) prefix.push_back(name.path);
     if (script->argument) prefix.insert(prefix.begin(), *script->argument);
     prefix.insert(prefix.begin(), script->interpreter);
     file = TRY(Find(task, script->interpreter));
+    files.push_back({script->interpreter, file, prefix.size()});
   }
 }
 

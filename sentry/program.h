@@ -12,9 +12,16 @@
 namespace picket::sentry {
 
 struct Program {
+  struct File {
+    std::string name;
+    fs::NodePtr node;
+    size_t from_end = 0;  // The place of its name in `prefix`, counted from 1.
+  };
+
   std::unique_ptr<Exec> exec;
   // For a script: what takes the place of the first argument.
   std::vector<std::string> prefix;
+  std::vector<File> files;  // The one that was named, then each interpreter.
 };
 
 struct ProgramName {

@@ -25,5 +25,7 @@ inline constexpr int kFirstStreamFd = 6;
 inline constexpr int kGateFd = 9;
 
 inline constexpr size_t kMaxControlMessage = size_t{64} * 1024;
+// See approvals.proto.
+inline constexpr size_t kMaxQuestions = 32;
 
 }  // namespace picket::wire

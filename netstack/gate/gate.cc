@@ -30,6 +30,13 @@ AuditEvent PublishedEvent(uint32_t guest_port) {
   return event;
 }
 
+std::optional<policy::Decision> NeedsApproval(const Router& router, const GateRequest& request,
+                                              const Route& route) {
+  if (request.has_connect_unix() || !route.decision.allowed) return std::nullopt;
+  return router.NeedsApproval(
+      ReadEndpoint(request.has_connect_udp() ? request.connect_udp() : request.connect_tcp()));
+}
+
 int ListenerFd(size_t index) { return wire::kGateFirstListenerFd + static_cast<int>(index); }
 
 }  // namespace
@@ -72,7 +79,8 @@ Result<> Gate::WatchForWork() {
 }
 
 Result<> Gate::Turn() {
-  const bool idle = connections_.empty() && lookups_.empty() && !(ports_ && ports_->has_peers());
+  const bool idle =
+      connections_.empty() && lookups_.empty() && held_.empty() && !(ports_ && ports_->has_peers());
   const int pause = connections_.redialling() ? kRedialMilliseconds : kTickMilliseconds;
   const int patience = idle ? -1 : pause;
   for (const epoll_event& event : TRY(poller_.Wait(connections_.busy() ? 0 : patience))) {
@@ -125,6 +133,8 @@ void Gate::ServeMonitor() {
     const wire::GateCommand& message = command->message;
     if (message.hurry()) {
       hurried_ = true;
+    } else if (message.has_answer()) {
+      OnApproval(message.answer());
     } else if (message.has_bound() && ports_) {
       ports_->OnBound(message.bound());
     } else {
@@ -162,7 +172,7 @@ void Gate::Serve(const GateRequest& request, OwnedFd fd) {
   }
 }
 
-void Gate::Connect(const GateRequest& request, OwnedFd guest) {
+void Gate::Connect(const GateRequest& request, OwnedFd guest, const wire::Answer* answer) {
   AuditEvent event = EventFor(request, AuditEvent::CONNECT);
   Route route;
   if (request.has_connect_unix()) {
@@ -177,6 +187,15 @@ void Gate::Connect(const GateRequest& request, OwnedFd guest) {
   event.set_host(route.host);
   event.set_port(route.port);
   event.set_address(route.refused_address);
+  if (std::optional<policy::Decision> asks = NeedsApproval(router_, request, route)) {
+    SetDecision(*asks, event);
+    if (answer == nullptr && held_.Hold(event, request, guest)) return;
+    route.decision.allowed = answer != nullptr && answer->approved();
+    route.decision.rule = asks->rule;
+    route.decision.reason =
+        Cat(route.decision.allowed ? "" : "it needs approval, and ",
+            answer != nullptr ? answer->reason() : "too many requests are waiting");
+  }
   SetDecision(route.decision, event);
   std::optional<Client> client;
   if (ports_) {
@@ -186,6 +205,22 @@ void Gate::Connect(const GateRequest& request, OwnedFd guest) {
   }
   connections_.Open(
       {request.id(), std::move(event), std::move(route), std::move(guest), std::move(client)});
+}
+
+void Gate::OnApproval(const std::string& answer) {
+  const HeldConnects::Group* group = held_.OnAnswer(answer);
+  if (group == nullptr || !group->answer || sentry_.closed()) return;
+  const std::string host = group->subject.host();
+  const bool approved = group->answer->approved();
+  if (approved && router_.NeedsAddresses(host)) return resolver_.Start(host);
+  Release(host, approved);
+}
+
+void Gate::Release(const std::string& host, bool approved) {
+  for (HeldConnects::Group& group : held_.Take(host, approved)) {
+    const wire::Answer answer = group.answer.value_or(wire::Answer());
+    for (auto& [request, guest] : group.connects) Connect(request, std::move(guest), &answer);
+  }
 }
 
 void Gate::Resolve(const GateRequest& request) {
@@ -212,6 +247,9 @@ void Gate::OnAnswer(const Answer& answer) {
     }
   }
   connections_.OnAnswer(answer);
+  if (!held_.HasApproved(answer.name) || sentry_.closed()) return;
+  router_.Learn(answer);
+  Release(answer.name, true);
 }
 
 void Gate::Finish(Lookup lookup, const Resolution& resolution) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "netstack/gate/connections.h"
+#include "netstack/gate/held_connects.h"
 #include "netstack/gate/ports.h"
 
 namespace picket::gate {
@@ -35,7 +36,11 @@ class Gate {
   void ServeMonitor();
   void ServeSentry();
   void Serve(const wire::GateRequest& request, OwnedFd fd);
-  void Connect(const wire::GateRequest& request, OwnedFd guest);
+  // `answer` is a person's, for a request that has been held.
+  void Connect(const wire::GateRequest& request, OwnedFd guest,
+               const wire::Answer* answer = nullptr);
+  void OnApproval(const std::string& answer);
+  void Release(const std::string& host, bool approved);
   void Resolve(const wire::GateRequest& request);
   void OnAnswer(const Answer& answer);
   void Finish(Lookup lookup, const Resolution& resolution);
@@ -46,6 +51,7 @@ class Gate {
   std::vector<uint32_t> published_ports_;
   SentryChannel sentry_;
   Connections connections_;
+  HeldConnects held_;
   std::optional<Ports> ports_;
   std::multimap<std::string, Lookup> lookups_;  // Those that wait for the resolver, by name.
   uint32_t sentry_events_ = 0;                  // What the Poller watches for.

@@ -25,6 +25,13 @@ void SetStandIns(size_t index, Resolved& reply) {
 std::optional<Resolution> Router::ResolveLocally(std::string_view name) {
   Resolution refused{policy_.JudgeLookup(name)};
   const std::optional<std::string> normal = policy::NormalName(name);
+  // A resolver would not wait for a person, but a connect does.
+  if (refused.decision.needs_approval && normal) {
+    Resolution held{
+        {true, refused.decision.rule, "no query is sent until a connection is approved"}};
+    GiveStandIns({*normal, policy_.FixedAddresses(*normal)}, held);
+    return held;
+  }
   if (!refused.decision.allowed || !normal) {
     refused.reply.set_outcome(Resolved::REFUSED);
     return refused;
@@ -46,14 +53,20 @@ Resolution Router::Admit(const Answer& answer) {
   JudgeEach(name, route);
   Resolution resolution{.decision = route.decision, .refused_address = route.refused_address};
 
-  auto known = indexes_.find(name.name);
-  if (known != indexes_.end() && !name.addresses.empty()) names_[known->second] = name;
+  Learn(answer);
   if (!route.decision.allowed) {
     resolution.reply.set_outcome(Resolved::REFUSED);
   } else if (name.addresses.empty() && !HasProxy(name.name)) {
     resolution.reply.set_outcome(answer.failed ? Resolved::FAILED : Resolved::NO_SUCH_NAME);
     resolution.error = answer.failed ? "no name server gave an answer" : "no such name";
-  } else if (known != indexes_.end()) {
+  } else {
+    GiveStandIns(name, resolution);
+  }
+  return resolution;
+}
+
+void Router::GiveStandIns(const Name& name, Resolution& resolution) {
+  if (const auto known = indexes_.find(name.name); known != indexes_.end()) {
     SetStandIns(known->second, resolution.reply);
   } else if (names_.size() == kMaxNames) {
     resolution.error = Cat("the sandbox has resolved its limit of ", kMaxNames, " names");
@@ -62,14 +75,36 @@ Resolution Router::Admit(const Answer& answer) {
     indexes_[name.name] = names_.size();
     names_.push_back(name);
   }
-  return resolution;
+}
+
+bool Router::NeedsAddresses(const std::string& host) const {
+  return indexes_.contains(host) && policy_.FixedAddresses(host).empty();
+}
+
+void Router::Learn(const Answer& answer) {
+  const auto known = indexes_.find(answer.name);
+  if (known == indexes_.end() || answer.addresses.empty()) return;
+  names_[known->second].addresses = answer.addresses;
+}
+
+std::optional<policy::Decision> Router::NeedsApproval(const Endpoint& wanted) const {
+  const Name* name = FindStandIn(wanted.address);
+  policy::Decision decision =
+      name != nullptr ? policy_.JudgeName(name->name, wanted.port) : JudgeAddress(wanted);
+  // A ceiling may want approval for the address of a fixed answer, though not for its name.
+  for (size_t i = 0; name != nullptr && decision.allowed && i < name->addresses.size(); ++i) {
+    policy::Decision resolved = policy_.JudgeResolved(name->name, name->addresses[i], wanted.port);
+    if (resolved.needs_approval) decision = std::move(resolved);
+  }
+  if (!decision.needs_approval) return std::nullopt;
+  return decision;
 }
 
 // Leaves in `route` the addresses that policy allows. A proxy would choose for itself, so through
 // one they must all be allowed.
 void Router::JudgeEach(const Name& name, Route& route) const {
   for (const policy::IpAddress& address : name.addresses) {
-    policy::Decision decision = policy_.JudgeResolved(name.name, address, route.port);
+    policy::Decision decision = approved_.JudgeResolved(name.name, address, route.port);
     if (decision.allowed) {
       route.addresses.push_back(address);
       route.decision = std::move(decision);
@@ -101,11 +136,11 @@ Route Router::RouteTo(const Endpoint& wanted, bool may_proxy) const {
   } else if (wanted.port == policy::kAnyPort) {
     route.decision = JudgeAddress(wanted);
   } else if (name == nullptr) {
-    route.decision = JudgeAddress(wanted);
+    route.decision = approved_.JudgeAddress(wanted.address, wanted.port);
     route.addresses = {wanted.address};
     if (may_proxy) route.proxy = proxies_.ForAddress(wanted.address, wanted.port);
   } else {
-    route.decision = policy_.JudgeName(name->name, wanted.port);
+    route.decision = approved_.JudgeName(name->name, wanted.port);
     if (may_proxy) route.proxy = ProxyFor(name->name, wanted.port);
     if (route.decision.allowed) JudgeEach(*name, route);
   }

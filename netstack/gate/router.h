@@ -43,15 +43,25 @@ class Router {
  public:
   // An `open` one allows every address and every Unix socket, whatever the policy.
   Router(policy::NetworkPolicy policy, Proxies proxies, bool open = false)
-      : policy_(std::move(policy)), proxies_(std::move(proxies)), open_(open) {}
+      : policy_(std::move(policy)),
+        approved_(policy_.Approved()),
+        proxies_(std::move(proxies)),
+        open_(open) {}
 
   // Nothing if `name` is allowed and the resolver must be asked. Only then may a query go out.
   std::optional<Resolution> ResolveLocally(std::string_view name);
   // For the resolver's answer.
   Resolution Admit(const Answer& answer);
 
+  // Whether the resolver is to be asked about a host that has just been approved, and its answer.
+  bool NeedsAddresses(const std::string& host) const;
+  void Learn(const Answer& answer);
+
+  // These judge as if a person had approved whatever needs it. So ask NeedsApproval too.
   Route RouteTcp(const Endpoint& wanted) const { return RouteTo(wanted, true); }
   Route RouteUdp(const Endpoint& wanted) const;
+  // The policy's decision, if an allowed route to `wanted` must wait for a person.
+  std::optional<policy::Decision> NeedsApproval(const Endpoint& wanted) const;
   bool open() const { return open_; }
   // For what is sent to `wanted` itself, even if it is a stand-in.
   policy::Decision JudgeAddress(const Endpoint& wanted) const;
@@ -66,6 +76,7 @@ class Router {
     std::vector<policy::IpAddress> addresses;  // The latest answer, refused ones too.
   };
 
+  void GiveStandIns(const Name& name, Resolution& resolution);
   Route RouteTo(const Endpoint& wanted, bool may_proxy) const;
   void JudgeEach(const Name& name, Route& route) const;
   const Proxy* ProxyFor(const std::string& name, uint16_t port) const;
@@ -73,6 +84,7 @@ class Router {
   const Name* FindStandIn(const policy::IpAddress& address) const;
 
   policy::NetworkPolicy policy_;
+  policy::NetworkPolicy approved_;
   Proxies proxies_;
   bool open_;
   std::vector<Name> names_;

@@ -6,6 +6,7 @@
 
 #include "base/message.h"
 #include "base/strings.h"
+#include "sentry/command_guard.h"
 #include "sentry/evidence.h"
 #include "sentry/kernel.h"
 #include "wire/launch.h"
@@ -42,6 +43,7 @@ void ServeCommand(sentry::Kernel& kernel) {
   const wire::Command command = ReceiveCommand().command;
   const sentry::Kernel::Lock lock(kernel);
   if (command.has_stop()) ReportExit(kernel, SIGKILL);
+  if (command.has_answer()) kernel.config().commands->OnAnswer(kernel, command.answer());
   if (command.has_signal()) {
     kernel.SignalCommand(command.signal().number(), command.signal().whole_group());
   }
@@ -50,6 +52,12 @@ void ServeCommand(sentry::Kernel& kernel) {
 void ReportEvents(const std::string& batch) {
   wire::Report report;
   report.set_audit(batch);
+  if (!Send(report).ok()) _exit(1);
+}
+
+void ReportQuestion(const std::string& question) {
+  wire::Report report;
+  report.set_question(question);
   if (!Send(report).ok()) _exit(1);
 }
 

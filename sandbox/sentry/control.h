@@ -27,6 +27,7 @@ void ServeCommand(sentry::Kernel& kernel);
 
 // Waits for room. Ends the sentry if the monitor cannot be told: nothing may go unrecorded.
 void ReportEvents(const std::string& batch);
+void ReportQuestion(const std::string& question);
 void ReportStopped(int signal);
 void ReportSpawned(uint64_t process, const absl::Status& status, int terminal_master = -1);
 void ReportEnded(uint64_t process, int wait_status);

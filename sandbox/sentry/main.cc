@@ -20,6 +20,7 @@
 #include "sandbox/sentry/container.h"
 #include "sandbox/sentry/control.h"
 #include "sandbox/sentry/filters.h"
+#include "sandbox/sentry/guards.h"
 #include "sandbox/sentry/guest_process.h"
 #include "sandbox/sentry/host_mounts.h"
 #include "sandbox/sentry/view_builder.h"
@@ -158,11 +159,15 @@ Errno Serve(EventLoop& loop, sentry::Kernel& kernel) {
   return loop.Run(kLinger);
 }
 
-Errno ServeRun(EventLoop& loop, sentry::Kernel& kernel, Walled& walled) {
+Errno ServeRun(const wire::Spec& spec, EventLoop& loop, sentry::Kernel& kernel, Walled& walled) {
   TRY(AwaitStart(walled.terminal.master.get()));
   walled.terminal.master = {};
   TRY(loop.Watch(wire::kControlFd, [&kernel] { ServeCommand(kernel); }));
-  TRY(kernel.platform().Start(kernel));
+  platform::Supervisor* supervisor = &kernel;
+  if (walled.profile) {  // Never freed: the platform's threads use it.
+    supervisor = MakeCallGuard(spec, *walled.profile, kernel, walled.init).release();
+  }
+  TRY(kernel.platform().Start(*supervisor));
   TRY(kernel.platform().Release(walled.init));
   return Serve(loop, kernel);
 }
@@ -197,7 +202,7 @@ Errno ServeContainer(EventLoop& loop, sentry::Kernel& kernel, Container& contain
   const int terminal_fd = spec.terminal_streams_size() > 0 ? spec.terminal_streams(0) : 0;
   const absl::Status ready =
       SetUpInit(kernel, walled.init, spec.process(), walled.terminal, terminal_fd);
-  Fail(ready.ok() ? ErrnoStatus(ServeRun(loop, kernel, walled), kWhat) : ready);
+  Fail(ready.ok() ? ErrnoStatus(ServeRun(spec, loop, kernel, walled), kWhat) : ready);
 }
 
 // Returns only if it fails before there is a kernel.
@@ -219,6 +224,7 @@ absl::Status Run() {
   const auto network =
       TRY_STATUS(Explain(MakeNetwork(spec, walled.max_handles), "cannot set up the network"));
   Auditing auditing(*loop, /*everything=*/!spec.container());
+  const auto commands = TRY_STATUS(MakeCommandGuard(spec, *loop));
   sentry::Kernel kernel({.hostname = spec.hostname(),
                          .domainname = spec.container() ? spec.domainname() : "(none)",
                          .facts = std::move(walled.facts),
@@ -227,6 +233,7 @@ absl::Status Run() {
                          .observer = {OwnedFd(spec.trace() ? wire::kTraceFd : -1), spec.stats()},
                          .network = *network,
                          .evidence = auditing.evidence(),
+                         .commands = commands.get(),
                          .on_exit = [&kernel](int wait_status) { ReportExit(kernel, wait_status); },
                          .on_stop = ReportStopped},
                         *TRY_STATUS(builder.MakeRoot()), platform);

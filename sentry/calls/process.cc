@@ -12,6 +12,7 @@
 #include "platform/stopped_thread.h"
 #include "sentry/calls/calls.h"
 #include "sentry/calls/paths.h"
+#include "sentry/command_guard.h"
 #include "sentry/kernel.h"
 #include "sentry/proc/machine.h"
 #include "sentry/program.h"
@@ -22,6 +23,7 @@ namespace {
 
 // Linux gives arguments at most 6 MiB, pointers included.
 constexpr size_t kMaxArguments = (size_t{6} << 20) / sizeof(uint64_t);
+constexpr size_t kMaxArgument = 32 * platform::kPageSize;
 
 Result<std::vector<uint64_t>> CopyPointers(Task& task, GuestStrings list) {
   std::vector<uint64_t> pointers;
@@ -38,6 +40,18 @@ Result<std::vector<uint64_t>> CopyPointers(Task& task, GuestStrings list) {
     if (end != some.end()) return pointers;
   }
   return Errno{E2BIG};
+}
+
+Result<std::vector<std::string>> CopyArguments(Task& task, GuestStrings list) {
+  std::vector<std::string> arguments;
+  size_t total = 0;
+  for (const uint64_t address : TRY(CopyPointers(task, list))) {
+    Result<std::string> argument = task.memory().ReadString(address, kMaxArgument);
+    if (argument.Is(ENAMETOOLONG)) return Errno{E2BIG};
+    total += arguments.emplace_back(TRY(std::move(argument))).size();
+    if (total > kMaxArguments * sizeof(uint64_t)) return Errno{E2BIG};
+  }
+  return arguments;
 }
 
 bool ClosesOnExec(Task& task, GuestFd fd) {
@@ -77,6 +91,12 @@ Outcome SysExecveat(Task& task, GuestFd directory, GuestString path, GuestString
   TRY(flags.AllowOnly(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW));
   const Target file = TRY(Resolve(task, task.caller(), directory, name, flags));
   Program program = TRY(PrepareProgram(task, file.node, NameOf(task, directory, name, *file)));
+
+  if (CommandGuard* guard = task.kernel().config().commands) {
+    std::optional<Outcome> instead =
+        guard->Admit(task, program, TRY(CopyArguments(task, arguments)));
+    if (instead) return *std::move(instead);
+  }
 
   platform::ExecLoader exec{arguments.address, std::move(program.prefix), {}, environment.address};
   if (!exec.prefix.empty()) exec.arguments = TRY(CopyPointers(task, arguments));

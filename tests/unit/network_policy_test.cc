@@ -210,9 +210,8 @@ TEST(PolicyReaderTest, NamesTheLineAndTheNearestKey) {
 
 TEST(PolicyReaderTest, RefusesWhatItCannotEnforce) {
   for (const char* text :
-       {"workspace: {mode: review}", "commands: {}", "secrets:", "syscalls: {}",
-        "limits: {disk: 1G}", "approvals: {}", "network: {ca_files: [a]}",
-        "network: {default: require_approval}", "network: {allow: [{host: a, methods: [GET]}]}",
+       {"workspace: {mode: review}", "secrets:", "limits: {disk: 1G}", "network: {ca_files: [a]}",
+        "network: {allow: [{host: a, methods: [GET]}]}",
         "network: {allow: [{host: a, paths: [/]}]}"}) {
     EXPECT_THAT(ErrorOf(text), HasSubstr("is not implemented")) << text;
   }
@@ -233,7 +232,7 @@ TEST(PolicyReaderTest, NamesTheCauseOfAnError) {
       {"network: {allow: [{}]}", "needs a 'host'"},
       {"network: {allow: [[a]]}", "expected one value"},
       {"network: {default: }", "a value is missing"},
-      {"network: {default: yes}", "expected deny or allow"},
+      {"network: {default: yes}", "expected deny, require_approval or allow"},
       {"network: {hosts: {a: b}}", "'b' is not an IP address"},
       {"network: {hosts: {a: []}}", "an address is missing"},
       {"network: {hosts: {'*.a': 10.0.0.1}}", "not a plain host name"},
