@@ -118,16 +118,19 @@ void AddShares(CLI::App& app, const char* name, const char* help,
   AddEach(app, name, "HOST[:GUEST]", help, shares, ParseShare);
 }
 
-void AddFileOptions(CLI::App& app, sandbox::Config& config) {
+void AddFileOptions(CLI::App& app, RunOptions& options) {
+  sandbox::Config& config = options.config;
   app.option_defaults()->group("Files");
   AddChoice(app, "--mode", "MODE",
             "review (default): keep changes aside until `picket apply`\n"
             "workspace-write: write to the workspace, except protected paths\n"
-            "read-only: the workspace cannot be written",
-            config.mode,
+            "read-only: the workspace cannot be written\n"
+            "ephemeral: as review, but the changes are discarded at the end",
+            options.mode,
             {{"review", sandbox::Mode::kReview},
              {"workspace-write", sandbox::Mode::kWorkspaceWrite},
-             {"read-only", sandbox::Mode::kReadOnly}});
+             {"read-only", sandbox::Mode::kReadOnly},
+             {"ephemeral", sandbox::Mode::kEphemeral}});
   AddParsed(app, "--name", "NAME", "Keep the sandbox under this name, or continue it", config.name,
             ParseName);
   AddParsed(app, "--workspace", "DIR[:GUEST]", "The folder to work in (default: the current one)",
@@ -199,7 +202,7 @@ void AddRun(CLI::App& parent, Command& chosen, const std::vector<std::string>& c
   auto [app, options] = Add<RunOptions>(parent, chosen, "run", kRunSummary);
   app.formatter(std::make_shared<RunFormatter>())->footer(kRunFooter);
   options.config.command = command;
-  AddFileOptions(app, options.config);
+  AddFileOptions(app, options);
   AddNetworkOptions(app, options);
   AddProcessOptions(app, options);
   AddLimitOptions(app, options.limits);

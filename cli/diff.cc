@@ -85,12 +85,13 @@ absl::Status PrintPatch(const Review& review, const std::vector<Change>& found) 
   return absl::OkStatus();
 }
 
-absl::Status PrintList(const std::vector<Change>& found) {
+absl::Status PrintList(const Review& review, const std::vector<Change>& found) {
   for (const Change& change : found) {
     const bool directory = S_ISDIR(change.after ? change.new_mode() : change.old_mode());
-    TRY_STATUS(
-        Print(absl::StrFormat("%-8s  %s%s\n", Absl(StatusName(change)),
-                              Printable(changes::Shown(change.path)), directory ? "/" : "")));
+    const bool for_review = !changes::ReviewRuleOf(change, review.review_paths).empty();
+    TRY_STATUS(Print(absl::StrFormat("%-8s  %s%s%s\n", Absl(StatusName(change)),
+                                     Printable(changes::Shown(change.path)), directory ? "/" : "",
+                                     for_review ? "  (review)" : "")));
   }
   return absl::OkStatus();
 }
@@ -105,7 +106,8 @@ Json VersionJson(mode_t mode) {
   return {{"type", TypeName(mode)}, {"mode", absl::StrFormat("%04o", mode & ALLPERMS)}};
 }
 
-std::string ChangeJson(const Change& change) {
+std::string ChangeJson(const Review& review, const Change& change) {
+  const std::string rule = changes::ReviewRuleOf(change, review.review_paths);
   Json object = {
       {"path", changes::Shown(change.path)},
       {"status", StatusName(change)},
@@ -113,8 +115,9 @@ std::string ChangeJson(const Change& change) {
       {"new", VersionJson(change.after ? changes::CarriedMode(change.new_mode()) : 0)},
       {"conflict",
        change.conflict == Conflict::kNone ? Json() : Json(ConflictName(change.conflict))},
-      {"protected", changes::IsProtected(change)},
+      {"protected", changes::IsProtected(change) || !rule.empty()},
   };
+  if (!rule.empty()) object["review"] = Printable(rule);
   try {
     return Dump(object, Json::error_handler_t::strict);
   } catch (const Json::type_error&) {
@@ -124,10 +127,10 @@ std::string ChangeJson(const Change& change) {
 }
 
 // One change at a time: there may be millions.
-absl::Status PrintJsonList(const std::vector<Change>& found) {
+absl::Status PrintJsonList(const Review& review, const std::vector<Change>& found) {
   if (found.empty()) return Print("[]\n");
   for (const Change& change : found) {
-    TRY_STATUS(Print(Cat(&change == found.data() ? "[\n  " : ",\n  ", ChangeJson(change))));
+    TRY_STATUS(Print(Cat(&change == found.data() ? "[\n  " : ",\n  ", ChangeJson(review, change))));
   }
   return Print("\n]\n");
 }
@@ -143,10 +146,10 @@ absl::StatusOr<int> Execute(const DiffOptions& options) {
   });
   review.WarnOfUnmatchedPaths(found);
   if (options.json) {
-    TRY_STATUS(PrintJsonList(found));
+    TRY_STATUS(PrintJsonList(review, found));
     return 0;
   }
-  TRY_STATUS(options.stat ? PrintList(found) : PrintPatch(review, found));
+  TRY_STATUS(options.stat ? PrintList(review, found) : PrintPatch(review, found));
   for (const Change& change : found) {
     if (change.conflict == Conflict::kNone) continue;
     LogWarning(Cat(changes::Shown(change.path), " was ", ConflictName(change.conflict),

@@ -6,6 +6,7 @@
 #include "base/status.h"
 #include "base/strings.h"
 #include "fs/changes/selection.h"
+#include "sandbox/path_rules.h"
 
 namespace picket::cli {
 
@@ -24,8 +25,9 @@ absl::StatusOr<Review> Review::Open(std::string_view name, std::span<const std::
   }
   changes::Workspace workspace = TRY_STATUS(
       changes::Workspace::Open(TRY_STATUS(stored.OpenLayer(sandbox::LayerKind::kWorkspace)), access,
-                               folder, {store.path()}));
-  return Review{std::move(stored), std::move(workspace), std::move(paths)};
+                               stored.LowerPath(), {store.path()}));
+  policy::ReviewPaths review = TRY_STATUS(sandbox::ReviewPathsOf(stored));
+  return Review{std::move(stored), std::move(workspace), std::move(paths), std::move(review)};
 }
 
 void Review::WarnOfUnmatchedPaths(std::span<const changes::Change> found) const {

@@ -23,6 +23,7 @@ struct Review {
   sandbox::StoredSandbox sandbox;  // Holds the lock.
   fs::changes::Workspace workspace;
   std::vector<std::string> paths;
+  policy::ReviewPaths review_paths;
 };
 
 // "changed", "created" or "removed".

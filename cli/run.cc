@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <csignal>
 
 #include "absl/time/time.h"
@@ -14,17 +13,17 @@
 #include "cli/exit_status.h"
 #include "cli/run_record.h"
 #include "cli/stats.h"
-#include "policy/protected_paths.h"
 #include "policy/reader.h"
 #include "sandbox/ceiling.h"
 #include "sandbox/command_rules.h"
 #include "sandbox/launch.h"
 #include "sandbox/lifecycle.h"
 #include "sandbox/limits.h"
-#include "sandbox/paths.h"
+#include "sandbox/path_rules.h"
 #include "sandbox/pump.h"
 #include "sandbox/spec.h"
 #include "sandbox/supervisor.h"
+#include "sandbox/workspace.h"
 
 namespace picket::cli {
 namespace {
@@ -41,31 +40,11 @@ absl::StatusOr<OwnedFd> OpenTrace(const std::string& path) {
                  Cat("cannot write the trace to '", path, "'"));
 }
 
-void WarnIfGuestCanRewrite(const std::string& file, const sandbox::Config& config,
-                           const sandbox::Grants& grants) {
-  const Result<std::string> path = sandbox::RealPath(file);
-  if (!path.ok()) return;
-  const std::string& workspace = grants.workspace.host;
-  const bool in_workspace =
-      config.mode == sandbox::Mode::kWorkspaceWrite && sandbox::IsWithin(*path, workspace) &&
-      policy::ProtectionOf(path->substr(workspace.size() + 1)) != policy::Protection::kProtected;
-  const auto writes_it = [&](const sandbox::Grant& share) {
-    return !share.read_only && sandbox::IsWithin(*path, share.host);
-  };
-  if (in_workspace || std::ranges::any_of(grants.shares, writes_it)) {
-    LogWarning(Cat("the guest can rewrite ", file,
-                   " for later runs; keep it out of reach, or as "
-                   "the workspace's picket.yaml, which is protected"));
-  }
-}
-
-absl::StatusOr<policy::Policy> LoadPolicy(const RunOptions& options,
-                                          const sandbox::Grants& grants) {
+absl::StatusOr<policy::Policy> LoadPolicy(const RunOptions& options) {
   if (!options.policy_file) return policy::Policy();
   const std::string& file = *options.policy_file;
   std::string text = TRY_STATUS(Explain(ReadFileAt(AT_FDCWD, file, kMaxPolicyFile),
                                         Cat("cannot read the policy '", file, "'")));
-  WarnIfGuestCanRewrite(file, options.config, grants);
   return policy::ReadPolicy(std::move(text), file);
 }
 
@@ -137,15 +116,17 @@ void ReportChanges(const std::string& name, const absl::StatusOr<size_t>& change
 
 }  // namespace
 
-absl::StatusOr<int> Execute(const RunOptions& options) {
+absl::StatusOr<int> Execute(const RunOptions& given) {
   // A reader of our messages that has left must not change the exit status.
   signal(SIGPIPE, SIG_IGN);
+  policy::Policy policy = TRY_STATUS(LoadPolicy(given));
+  TRY_STATUS(sandbox::LoadCeiling(policy));
+  RunOptions options = given;
+  TRY_STATUS(sandbox::ChooseWorkspace(policy, options.mode, options.config));
   const sandbox::Config& config = options.config;
   const sandbox::Store store = TRY_STATUS(sandbox::Store::Open());
   const sandbox::Grants grants = TRY_STATUS(sandbox::ResolveGrants(config, store.path()));
   const sandbox::Caller caller = sandbox::Caller::Current();
-  policy::Policy policy = TRY_STATUS(LoadPolicy(options, grants));
-  TRY_STATUS(sandbox::LoadCeiling(policy));
   const auto approval_timeout = sandbox::ApprovalTimeout(policy);
   sandbox::NetworkPlan network = TRY_STATUS(
       sandbox::PlanNetwork(config.network, std::move(policy.network), grants, caller.environment));
@@ -166,6 +147,8 @@ absl::StatusOr<int> Execute(const RunOptions& options) {
                                .root_layer = stored.LayerPath(sandbox::LayerKind::kRoot),
                                .workspace_layer = stored.LayerPath(sandbox::LayerKind::kWorkspace)};
   wire::Spec spec = sandbox::BuildSpec(config, grants, caller, places);
+  TRY_STATUS(
+      sandbox::AddPathRules({policy, options.policy_file, config, grants, caller}, stored, spec));
   sandbox::AddNetwork(network, spec);
   sandbox::AddCommandRules(policy, spec);
   if (approval_timeout) supervision.approvals = {name, store.path(), *approval_timeout};

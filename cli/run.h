@@ -12,6 +12,7 @@ namespace picket::cli {
 
 struct RunOptions {
   sandbox::Config config;
+  std::optional<sandbox::Mode> mode;  // With the policy's, it decides that of `config`.
   std::optional<std::string> policy_file;
   policy::Limits limits;
   std::optional<std::string> trace;  // A file, or "-" for standard error.

@@ -8,6 +8,7 @@
 #include "base/strings.h"
 #include "policy/protected_paths.h"
 #include "sandbox/kept_logs.h"
+#include "sandbox/path_rules.h"
 #include "sandbox/review/base_commit.h"
 #include "sandbox/review/lock_files.h"
 #include "wire/control.pb.h"
@@ -31,11 +32,6 @@ constexpr const char* kFromBaseline =
     "The run wrote to the workspace itself. The patch is the difference between a copy taken just "
     "before the run and the folder just after, without .git, so it includes whatever else changed "
     "the folder meanwhile.";
-
-std::string ModeName(Mode mode) {
-  if (mode == Mode::kWorkspaceWrite) return "workspace-write";
-  return mode == Mode::kReadOnly ? "read-only" : "review";
-}
 
 absl::StatusOr<std::string> ReadTask(const std::string& given) {
   if (!given.starts_with('@')) return given;
@@ -63,8 +59,9 @@ std::vector<std::string> WideningOptions(const sandbox::Config& config) {
   return options;
 }
 
-std::string ReviewReason(std::string_view path) {
-  if (policy::ProtectionOf(path) != policy::Protection::kProtected) return "";
+std::string ReviewReason(const policy::ReviewPaths& review, std::string_view path) {
+  if (policy::ProtectionOf(path) != policy::Protection::kProtected)
+    return review.RuleForSymlink(path);
   return "a protected path: it can make the host run code later";
 }
 
@@ -83,12 +80,11 @@ absl::StatusOr<std::unique_ptr<RunRecord>> RunRecord::Prepare(const RunOptions& 
   sandbox::BundlePlan& plan = record->plan_;
   plan = {.task = TRY_STATUS(ReadTask(options.task.value_or(""))),
           .command = config.command,
-          .mode = ModeName(config.mode),
+          .mode = Cat(policy::NameOf(config.mode)),
           .patch_source = config.mode == Mode::kWorkspaceWrite ? kFromBaseline : kFromLayer,
           .options = WideningOptions(config),
           .policy = policy.text,
-          .artifacts = policy.artifacts,
-          .review_reason = ReviewReason};
+          .artifacts = policy.artifacts};
   if (policy.ceiling) {
     plan.ceiling = policy.ceiling->text;
     const std::vector<std::string>& more = policy.ceiling->artifacts.paths;
@@ -111,8 +107,10 @@ absl::Status RunRecord::Begin(const sandbox::Store& store, const sandbox::Stored
     TRY_STATUS(Explain(sandbox::KeptLogs(state_).Keep(path, stored.name(), kMaxContinuedLog),
                        Cat("cannot put away the audit log ", path)));
   }
+  plan_.base_commit = stored.metadata().commit;
   if (bundle_) {
-    plan_.base_commit = sandbox::BaseCommit(workspace);
+    if (plan_.base_commit.empty()) plan_.base_commit = sandbox::BaseCommit(workspace);
+    plan_.review_reason = std::bind_front(ReviewReason, TRY_STATUS(sandbox::ReviewPathsOf(stored)));
     spec.add_masked_host_paths(bundle_->path());
   }
   if (options_.config.mode == Mode::kWorkspaceWrite) {
@@ -126,6 +124,7 @@ absl::Status RunRecord::Begin(const sandbox::Store& store, const sandbox::Stored
   line.Text("workspace", workspace, AuditLine::kLongText);
   line.Texts("arguments", plan_.command, AuditLine::kLongText).Texts("options", plan_.options);
   line.TextIfAny("policy", options_.policy_file.value_or(""));
+  line.TextIfAny("repo_ref", stored.metadata().repo_ref);
   if (!plan_.task.empty()) line.Text("task", plan_.task, AuditLine::kLongText);
   return audit_->Write(line.TextIfAny("base_commit", plan_.base_commit));
 }

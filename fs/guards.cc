@@ -3,38 +3,16 @@
 #include <linux/capability.h>
 #include <unistd.h>
 
-#include "policy/protected_paths.h"
-
 namespace picket::fs {
-namespace {
-
-// `path` is from the mount's root, with a leading slash.
-Result<> CheckPolicy(std::string_view path, EntryChange change) {
-  if (path.empty()) return Ok{};
-  path.remove_prefix(1);
-  const policy::Protection protection = policy::ProtectionOf(path);
-  bool allowed = protection == policy::Protection::kNone;
-  if (change == EntryChange::kEmptyDirectory)
-    allowed = protection != policy::Protection::kProtected;
-  if (change == EntryChange::kTree) allowed = policy::MayMoveTree(path);
-  if (!allowed) return Errno{EACCES};
-  return Ok{};
-}
-
-std::string PathInMount(const Node& node) { return node.PathFrom(node.mount().root.get()); }
-
-}  // namespace
 
 Result<> CheckMountWritable(const Node& node) {
   if (node.mount().read_only) return Errno{EROFS};
   return Ok{};
 }
 
-Result<> CheckChangeable(const Node& node) {
+Result<> CheckChangeable(Node& node, std::string_view operation) {
   TRY(CheckMountWritable(node));
-  if (!node.mount().protect) return Ok{};
-  return CheckPolicy(PathInMount(node),
-                     node.is_directory() ? EntryChange::kEmptyDirectory : EntryChange::kFile);
+  return CheckRulesOnFile(node, operation);
 }
 
 mode_t FragileBits(mode_t mode) { return mode & (S_ISUID | ((mode & S_IXGRP) != 0 ? S_ISGID : 0)); }
@@ -52,16 +30,17 @@ EntryChange MoveOf(const Node& node) {
 }
 
 Result<> CheckEntryChangeable(const Caller& caller, Node& directory, const std::string& name,
-                              EntryChange change) {
+                              EntryChange change, EntryAct act) {
   TRY(CheckMountWritable(directory));
   if (directory.removed()) return Errno{ENOENT};
+  TRY(CheckRulesOnEntry(directory, name, change, act));
   TRY(CheckAccess(caller, directory, W_OK | X_OK));
   if (!directory.mount().protect) return Ok{};
   // The host may have moved a directory that the guest holds, say into .git, since it was named.
   for (Node* up = &directory; !up->is_mount_root(); up = up->parent().get()) {
     if (up->removed() || !up->IsCurrent()) return Errno{ENOENT};
   }
-  return CheckPolicy(PathInMount(directory) + "/" + name, change);
+  return Ok{};
 }
 
 Result<NewFile> WithOwner(const Caller& caller, Node& directory, NewFile file) {

@@ -43,22 +43,24 @@ Result<> CheckXattr(const Caller& caller, Node& node, const std::string& name, i
 Result<> Access(const Caller& caller, Node& node, int access) {
   TRY(CheckAccess(caller, node, access));
   const bool stored = node.is_regular() || node.is_directory() || node.is_symlink();
-  return (access & W_OK) != 0 && stored ? CheckChangeable(node) : Ok{};
+  return (access & W_OK) != 0 && stored ? CheckChangeable(node, "") : Ok{};
 }
 
 Result<> ChangeMode(const Caller& caller, Node& node, mode_t mode) {
-  TRY(CheckChangeable(node));
+  TRY(CheckChangeable(node, "chmod"));
   if (node.is_symlink()) return Errno{EOPNOTSUPP};
   const Attributes attributes = TRY(node.Stat());
   const Credentials& who = caller.credentials;
   if (!who.Controls(attributes)) return Errno{EPERM};
   if (!who.InGroup(attributes.gid) && !who.Has(CAP_FSETID)) mode &= ~S_ISGID;
-  return Change(caller, node, {.mode = mode & 07777});
+  TRY(Change(caller, node, {.mode = mode & 07777}));
+  if (((mode ^ attributes.mode) & 07777) != 0) NoteChange("chmod", node);
+  return Ok{};
 }
 
 Result<> ChangeOwner(const Caller& caller, Node& node, std::optional<uid_t> uid,
                      std::optional<gid_t> gid) {
-  TRY(CheckChangeable(node));
+  TRY(CheckChangeable(node, "chown"));
   const Attributes attributes = TRY(node.Stat());
   const Credentials& who = caller.credentials;
   if (!who.Has(CAP_CHOWN)) {
@@ -81,7 +83,7 @@ Result<> ChangeTimes(const Caller& caller, Node& node, timespec accessed, timesp
   if (touch && node.type() == S_IFCHR && node.mount().read_only) {
     return CheckAccess(caller, node, W_OK);
   }
-  TRY(CheckChangeable(node));
+  TRY(CheckChangeable(node, "touch"));
   if (!caller.credentials.Controls(TRY(node.Stat()))) {
     if (!touch) return Errno{EPERM};
     TRY(CheckAccess(caller, node, W_OK));
@@ -92,10 +94,12 @@ Result<> ChangeTimes(const Caller& caller, Node& node, timespec accessed, timesp
 Result<> Truncate(const Caller& caller, const NodePtr& node, int64_t size) {
   if (node->is_directory()) return Errno{EISDIR};
   if (!node->is_regular()) return Errno{EINVAL};
-  TRY(CheckChangeable(*node));
+  TRY(CheckChangeable(*node, "truncate"));
   TRY(CheckAccess(caller, *node, W_OK));
   TRY(BeginWriting(caller, *node));
-  return node->Truncate(size);
+  TRY(node->Truncate(size));
+  NoteChange("truncate", *node);
+  return Ok{};
 }
 
 Result<std::string> GetXattr(const Caller& caller, Node& node, const std::string& name) {
@@ -105,7 +109,7 @@ Result<std::string> GetXattr(const Caller& caller, Node& node, const std::string
 
 Result<> SetXattr(const Caller& caller, Node& node, const std::string& name,
                   const std::optional<std::string>& value, int flags) {
-  TRY(CheckChangeable(node));
+  TRY(CheckChangeable(node, "setxattr"));
   TRY(CheckXattr(caller, node, name, W_OK));
   if (flags != 0 || !value) {
     const Result<std::string> old = node.GetXattr(name);

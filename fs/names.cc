@@ -1,5 +1,6 @@
 // Making, removing and moving names.
 
+#include <fcntl.h>
 #include <sys/inotify.h>
 #include <unistd.h>
 
@@ -19,8 +20,9 @@ Result<> CheckNameFree(const Caller& caller, const Parent& parent, bool for_dire
   return Ok{};
 }
 
-Result<> CheckRemovable(const Caller& caller, Node& directory, Node& child, EntryChange change) {
-  TRY(CheckEntryChangeable(caller, directory, child.name(), change));
+Result<> CheckRemovable(const Caller& caller, Node& directory, Node& child, EntryChange change,
+                        EntryAct act = EntryAct::kRemove) {
+  TRY(CheckEntryChangeable(caller, directory, child.name(), change, act));
   const Attributes attributes = TRY(directory.StatRecent());
   if ((attributes.mode & S_ISVTX) != 0 && attributes.uid != caller.credentials.uid &&
       !caller.credentials.Controls(TRY(child.StatRecent()))) {
@@ -58,6 +60,7 @@ Result<> Remove(const Caller& caller, Node& directory, Node& child) {
   watches.Flush();
   KeepReachable(caller, child);
   TRY(directory.Remove(child));
+  NoteRemoved(child);
   caller.view.Removed(child);
   watches.OnUnlinked(child);
   watches.OnEntry(directory, child.name(), IN_DELETE | (child.is_directory() ? IN_ISDIR : 0));
@@ -89,13 +92,15 @@ Result<> CheckRenameShape(const Parent& from, Node& source, const Parent& to, No
 }
 
 Result<> CheckRenameAllowed(const Caller& caller, const Parent& from, Node& source,
-                            const Parent& to, Node* target, bool exchange) {
-  TRY(CheckRemovable(caller, *from.directory, source, MoveOf(source)));
-  TRY(CheckEntryChangeable(caller, *to.directory, to.name, MoveOf(source)));
+                            const Parent& to, Node* target, bool exchange, EntryAct arrival) {
+  TRY(CheckRemovable(caller, *from.directory, source, MoveOf(source), EntryAct::kMove));
+  TRY(CheckEntryChangeable(caller, *to.directory, to.name, MoveOf(source), arrival));
   if (target != nullptr) {
-    TRY(CheckRemovable(caller, *to.directory, *target, MoveOf(*target)));
+    TRY(CheckRemovable(caller, *to.directory, *target, MoveOf(*target),
+                       exchange ? EntryAct::kMove : arrival));
     if (exchange) {
-      TRY(CheckEntryChangeable(caller, *from.directory, from.name, MoveOf(*target)));
+      TRY(CheckEntryChangeable(caller, *from.directory, from.name, MoveOf(*target),
+                               EntryAct::kMove));
     } else if (source.is_directory() != target->is_directory()) {
       return Errno{source.is_directory() ? ENOTDIR : EISDIR};
     }
@@ -107,7 +112,22 @@ Result<> CheckRenameAllowed(const Caller& caller, const Parent& from, Node& sour
   if (source.is_mount_root() || (target != nullptr && target->is_mount_root())) return Errno{EBUSY};
   if (target != nullptr && target->has_mounts()) return Errno{exchange ? EBUSY : ENOTEMPTY};
   if (exchange && source.has_mounts()) return Errno{EBUSY};
-  return Ok{};
+  TRY(CheckRulesBeneath(caller.view, source.shared_from_this(), *to.directory, to.name));
+  if (!exchange) return Ok{};
+  return CheckRulesBeneath(caller.view, target->shared_from_this(), *from.directory, from.name);
+}
+
+// Gives `file`'s name to a new file with `content`, of which the guest has no descriptor or link.
+Result<NodePtr> Renew(const Caller& caller, const Parent& place, Node& file,
+                      const std::string& content) {
+  const Attributes old = TRY(file.Stat());
+  TRY(Remove(caller, *place.directory, file));
+  const NewFile fresh{
+      .mode = S_IFREG | (old.mode & 0666), .uid = old.uid, .gid = old.gid, .open_flags = O_WRONLY};
+  const OpenNode made = TRY(place.directory->Create(place.name, fresh));
+  caller.view.Added(place.directory, place.name, made.node);
+  TRY(WriteAll(made.fd.get(), content));
+  return made.node;
 }
 
 }  // namespace
@@ -118,12 +138,13 @@ Result<> MakeFile(const Caller& caller, const Parent& parent, const NewFile& fil
   EntryChange change = is_directory ? EntryChange::kEmptyDirectory : EntryChange::kFile;
   if (S_ISLNK(file.mode)) change = EntryChange::kTree;
   Node& directory = *parent.directory;
-  TRY(CheckEntryChangeable(caller, directory, parent.name, change));
+  TRY(CheckEntryChangeable(caller, directory, parent.name, change, EntryAct::kMake));
   if (S_ISCHR(file.mode) || S_ISBLK(file.mode)) return Errno{EPERM};
 
   caller.view.watches().Flush();
   const OpenNode made = TRY(directory.Create(parent.name, TRY(WithOwner(caller, directory, file))));
   caller.view.Added(parent.directory, parent.name, made.node);
+  NoteMade(*made.node);
   caller.view.watches().OnEntry(directory, parent.name, IN_CREATE | (is_directory ? IN_ISDIR : 0));
   return Ok{};
 }
@@ -134,13 +155,14 @@ Result<> Link(const Caller& caller, Node& file, const Parent& parent) {
   TRY(CheckMountWritable(directory));
   if (&file.mount() != &directory.mount()) return Errno{EXDEV};
   TRY(CheckLinkable(caller, file));
-  TRY(CheckEntryChangeable(caller, directory, parent.name, MoveOf(file)));
+  TRY(CheckEntryChangeable(caller, directory, parent.name, MoveOf(file), EntryAct::kLink));
   if (file.is_directory()) return Errno{EPERM};
-  TRY(CheckChangeable(file));  // A second name would be a way round its protection.
+  TRY(CheckChangeable(file, "link"));  // A second name would be a way round its protection.
 
   Watches& watches = caller.view.watches();
   watches.Flush();
   TRY(directory.Link(parent.name, file));
+  NoteNewName("link", file, directory, parent.name);
   watches.OnSelf(file, IN_ATTRIB);
   watches.OnEntry(directory, parent.name, IN_CREATE);
   return Ok{};
@@ -172,18 +194,23 @@ Result<> Rename(const Caller& caller, const Parent& from, const Parent& to, unsi
   if (!from.ordinary()) return Errno{EBUSY};
   if (!to.ordinary()) return Errno{(flags & RENAME_NOREPLACE) != 0 ? EEXIST : EBUSY};
   TRY(CheckMountWritable(*from.directory));
-  const NodePtr source = TRY(caller.view.Child(from.directory, from.name));
+  NodePtr source = TRY(caller.view.Child(from.directory, from.name));
   const Result<NodePtr> found = caller.view.Child(to.directory, to.name);
   const NodePtr target = found.Is(ENOENT) ? nullptr : TRY(found);
   TRY(CheckRenameShape(from, *source, to, target.get(), flags));
   if (target && TRY(target->StatRecent()).key() == TRY(source->StatRecent()).key()) return Ok{};
   const bool exchange = (flags & RENAME_EXCHANGE) != 0;
-  TRY(CheckRenameAllowed(caller, from, *source, to, target.get(), exchange));
+  const std::optional<std::string> config =
+      exchange ? std::nullopt : PlainGitConfig(*source, *to.directory, to.name);
+  TRY(CheckRenameAllowed(caller, from, *source, to, target.get(), exchange,
+                         config ? EntryAct::kMoveGitConfig : EntryAct::kMove));
+  if (config) source = TRY(Renew(caller, from, *source, *config));
 
   Watches& watches = caller.view.watches();
   watches.Flush();
   if (target && !exchange) KeepReachable(caller, *target);
   TRY(from.directory->Rename(*source, *to.directory, to.name, target.get(), exchange));
+  NoteNewName(exchange ? "exchange" : "rename", *source, *to.directory, to.name);
   caller.view.Moved(*source, to.directory, to.name);
   watches.OnMoved(*source, *from.directory, from.name, exchange ? nullptr : target.get());
   if (exchange) {

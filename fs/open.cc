@@ -19,7 +19,8 @@ int AccessOf(int flags) {
 
 Result<OpenNode> CreateRegular(const Caller& caller, const NodePtr& directory,
                                const std::string& name, int flags, mode_t mode) {
-  TRY(CheckEntryChangeable(caller, *directory, name.empty() ? "#" : name, EntryChange::kFile));
+  TRY(CheckEntryChangeable(caller, *directory, name.empty() ? "#" : name, EntryChange::kFile,
+                           EntryAct::kOpenNew));
   // O_EXCL keeps an O_TMPFILE from being linked.
   const int open_flags = DescriptionFlags(flags) | (flags & O_EXCL);
   const NewFile file = TRY(
@@ -27,7 +28,10 @@ Result<OpenNode> CreateRegular(const Caller& caller, const NodePtr& directory,
   caller.view.watches().Flush();
   OpenNode made = TRY(directory->Create(name, file));
   caller.view.Added(directory, name, made.node);
-  if (!name.empty()) caller.view.watches().OnEntry(*directory, name, IN_CREATE);
+  if (name.empty()) return made;
+  caller.view.watches().OnEntry(*directory, name, IN_CREATE);
+  NoteMade(*made.node);
+  TRY(AfterOpenNew(made));
   return made;
 }
 
@@ -56,6 +60,7 @@ Result<OpenNode> OpenOrCreate(const Caller& caller, NodePtr start, std::string p
     if ((flags & O_EXCL) != 0) return Errno{EEXIST};
     if (node->is_symlink() && (flags & O_NOFOLLOW) == 0) {
       TRY(walk.CountLink());
+      TRY(CheckVisible(*node));
       NodePtr target = TRY(node->Jump());
       if (!target) {
         path = TRY(node->ReadLink());
@@ -117,7 +122,7 @@ Result<OpenNode> OpenExisting(const Caller& caller, NodePtr node, int flags) {
   const int access = AccessOf(flags);
   const bool writes = (access & W_OK) != 0;
   if (node->is_directory() && writes) return Errno{EISDIR};
-  if (node->is_regular() && writes) TRY(CheckChangeable(*node));
+  if (node->is_regular() && writes) TRY(CheckChangeable(*node, "open"));
   TRY(CheckAccess(caller, *node, access));
   const Attributes attributes = TRY(node->StatRecent());
   if ((flags & O_NOATIME) != 0 && !caller.credentials.Controls(attributes)) return Errno{EPERM};
@@ -128,6 +133,8 @@ Result<OpenNode> OpenExisting(const Caller& caller, NodePtr node, int flags) {
   OwnedFd fd = node->type() == S_IFIFO
                    ? TRY(caller.view.FifoHandle(*node))
                    : TRY(node->Open(DescriptionFlags(flags) | (flags & O_TRUNC)));
+  if (node->is_regular() && (access & R_OK) != 0) NoteRead(*node);
+  if (node->is_regular() && writes) NoteChange("open", *node);
   return OpenNode{std::move(node), std::move(fd)};
 }
 

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "fs/path_rules.h"
+
 namespace picket::fs {
 namespace {
 
@@ -14,7 +16,9 @@ Result<> CheckAccess(const Caller& caller, Node& node, int access) {
   const bool secret = node.mount().public_only && (access & ~attributes.mode & (R_OK | X_OK)) != 0;
   const bool inert = node.mount().no_exec && node.is_regular() && (access & X_OK) != 0;
   if (secret || inert || !caller.credentials.Permits(attributes, access)) return Errno{EACCES};
-  return Ok{};
+  // What is hidden can still be reached and examined, or git would take it for deleted.
+  const bool passes = access == F_OK || (access == X_OK && node.is_directory());
+  return passes ? Ok{} : CheckVisible(node);
 }
 
 Result<> Walk::CountLink() {
@@ -36,6 +40,7 @@ Result<NodePtr> Walk::Last(const Parent& parent) { return Step(parent.directory,
 Result<NodePtr> Walk::Follow(NodePtr directory, NodePtr node) {
   if (!node->is_symlink()) return node;
   TRY(CountLink());
+  TRY(CheckVisible(*node));
   if (NodePtr target = TRY(node->Jump())) return target;
   return Resolve(std::move(directory), TRY(node->ReadLink()), true);
 }

@@ -1,7 +1,9 @@
 // Workspace paths that make the host run code later, outside any sandbox: git's hooks and
-// configuration, editor and agent settings, and Picket's own policy.
+// configuration at any depth, and at the top start-up files, agents' settings and Picket's policy.
 #pragma once
 
+#include <cstdint>
+#include <span>
 #include <string_view>
 
 namespace picket::policy {
@@ -16,8 +18,26 @@ enum class Protection {
 
 // `path` is relative to the workspace and normalised. Case is ignored, as some file systems do.
 Protection ProtectionOf(std::string_view path);
+// By git's part alone.
+Protection GitProtectionOf(std::string_view path);
 
-// Whether a directory or symlink may be moved from or to `path`, with all that it leads to.
-bool MayMoveTree(std::string_view path);
+// The names that are protected at the top.
+std::span<const std::string_view> ProtectedSettings();
+
+// The protected files that git itself writes when it makes a repository or a worktree.
+enum class GitFile : uint8_t {
+  kOther,
+  kLink,             // .git
+  kConfig,           // .git/config
+  kHooks,            // .git/hooks
+  kSample,           // .git/hooks/NAME.sample, which git never runs
+  kCommonDirectory,  // .git/worktrees/NAME/commondir
+};
+// kOther also if the `.git` lies in something protected.
+GitFile GitFileOf(std::string_view path);
+
+// Whether a git configuration has only settings that name no program and no other configuration.
+// Knows only the layout that git itself writes.
+bool IsPlainGitConfig(std::string_view text);
 
 }  // namespace picket::policy

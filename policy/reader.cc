@@ -108,7 +108,7 @@ absl::Status ReadSections(const Value& root, Policy& policy) {
   return ReadKeys(
       root,
       {{"network", [&](const Value& value) { return ReadNetwork(value, policy.network); }},
-       {"workspace"},
+       {"workspace", [&](const Value& value) { return ReadWorkspace(value, policy.workspace); }},
        {"commands", [&](const Value& value) { return ReadCommands(value, policy); }},
        {"secrets"},
        {"syscalls", [&](const Value& value) { return ReadSyscalls(value, policy.denied_calls); }},

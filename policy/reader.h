@@ -13,6 +13,7 @@
 #include "policy/artifacts.h"
 #include "policy/limits.h"
 #include "policy/syscalls.h"
+#include "policy/workspace.h"
 #include "wire/commands.pb.h"
 #include "wire/policy.pb.h"
 
@@ -27,6 +28,7 @@ struct Policy {
   // The file as it was read, if there was one.
   std::optional<std::string> text;
   Artifacts artifacts;
+  Workspace workspace;
 
   wire::CommandPolicy commands;
   DeniedCalls denied_calls;

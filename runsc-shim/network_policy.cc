@@ -57,6 +57,7 @@ absl::StatusOr<policy::Policy> ReadNamed(const std::string& directory, const std
 
 // Null if there is none.
 const char* KeyForRunOnly(const policy::Policy& policy) {
+  if (policy.workspace.stated) return "workspace";
   if (policy::RulesOnCommands(policy.commands)) return "commands";
   if (!policy.denied_calls.empty()) return "syscalls.deny";
   if (policy.approval_timeout) return "approvals";

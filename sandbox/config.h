@@ -8,11 +8,12 @@
 #include <string>
 #include <vector>
 
+#include "policy/workspace.h"
 #include "sandbox/environment.h"
 
 namespace picket::sandbox {
 
-enum class Mode { kReview, kWorkspaceWrite, kReadOnly };
+using Mode = policy::Mode;
 enum class Platform { kNotify, kPtrace };
 
 // A host file or folder that the guest is shown.
@@ -47,6 +48,7 @@ struct Config {
 
   Mode mode = Mode::kReview;
   Share workspace = {.host = "."};
+  std::string repo_ref;  // If not empty, the guest is shown a checkout of this instead.
   std::vector<Share> read_only;
   std::vector<Share> writable;
   std::optional<std::string> rootfs;  // In place of the host's programs.

@@ -45,14 +45,17 @@ std::string ParseValue(absl::string_view text) {
   return value.substr(0, significant);
 }
 
-class IdentityReader {
+class ConfigReader {
  public:
-  explicit IdentityReader(std::string home) : home_(std::move(home)) {}
+  explicit ConfigReader(std::string home) : home_(std::move(home)) {}
 
   // A later value replaces an earlier one, as in git.
   void Read(const std::string& path) {
     if (++files_ > kMaxFiles) return;
-    const Result<std::string> content = ReadFileAt(AT_FDCWD, path, kMaxFile);
+    // A guest may have left a FIFO where a repository's configuration looks for a file.
+    const Result<OwnedFd> file = OpenAt(AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    if (!file.ok()) return;
+    const Result<std::string> content = ReadAll(file->get(), kMaxFile);
     if (!content.ok()) return;
     std::string section;
     const std::string joined = absl::StrReplaceAll(*content, {{"\\\\", "\\\\"}, {"\\\n", ""}});
@@ -68,17 +71,28 @@ class IdentityReader {
     }
   }
 
+  void ReadGlobal(const Environment& environment) {
+    const std::string xdg = ValueOf(environment, "XDG_CONFIG_HOME");
+    Read(Join(xdg.starts_with('/') ? xdg : Join(home_, ".config"), "git/config"));
+    Read(Join(home_, ".gitconfig"));
+  }
+
   const std::map<std::string, std::string>& identity() const { return identity_; }
+  const GitPaths& paths() const { return paths_; }
 
  private:
   void Set(const std::string& file, const std::string& section, const std::string& key,
            const std::string& value) {
     if (section == "user" && (key == "name" || key == "email")) identity_[key] = value;
-    if (section != "include" || key != "path") return;
-    if (value.starts_with("~/")) return Read(home_ + value.substr(1));
-    Read(value.starts_with('/') ? value : Join(Parent(file), value));
+    const std::string path = value.starts_with("~/") ? home_ + value.substr(1) : value;
+    if (section == "core" && key == "hookspath") paths_.hooks.push_back(path);
+    if (!section.starts_with("include") || key != "path") return;
+    const std::string included = path.starts_with('/') ? path : Join(Parent(file), path);
+    paths_.included.push_back(included);
+    if (section == "include") Read(included);
   }
 
+  GitPaths paths_;
   std::string home_;
   int files_ = 0;
   std::map<std::string, std::string> identity_;
@@ -86,13 +100,19 @@ class IdentityReader {
 
 }  // namespace
 
+GitPaths PathsInGitConfig(const Caller& caller, const std::vector<std::string>& files) {
+  const std::optional<std::string> home = HomeOf(caller);
+  ConfigReader reader(home.value_or(""));
+  for (const std::string& file : files) reader.Read(file);
+  if (home) reader.ReadGlobal(caller.environment);
+  return reader.paths();
+}
+
 std::string GitIdentityFile(const Caller& caller) {
   const std::optional<std::string> home = HomeOf(caller);
   if (!home) return "";
-  const std::string xdg = ValueOf(caller.environment, "XDG_CONFIG_HOME");
-  IdentityReader reader(*home);
-  reader.Read(Join(xdg.starts_with('/') ? xdg : Join(*home, ".config"), "git/config"));
-  reader.Read(Join(*home, ".gitconfig"));
+  ConfigReader reader(*home);
+  reader.ReadGlobal(caller.environment);
 
   std::string file = reader.identity().empty() ? "" : "[user]\n";
   for (const auto& [key, value] : reader.identity()) {

@@ -1,7 +1,9 @@
-// The one part of the caller's git configuration that the guest gets: who makes commits.
+// Reads the caller's git configuration: who makes commits, which is all that the guest gets of it,
+// and which other files it makes git trust.
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "sandbox/accounts.h"
 
@@ -11,5 +13,13 @@ namespace picket::sandbox {
 // neither. Follows `include`, but not `includeIf`. Reads the files itself, since starting git
 // would take as long as starting the sandbox.
 std::string GitIdentityFile(const Caller& caller);
+
+struct GitPaths {
+  std::vector<std::string> hooks;     // Each core.hooksPath. A relative one is from the work tree.
+  std::vector<std::string> included;  // Absolute.
+};
+
+// Of `files` and of the caller's global configuration.
+GitPaths PathsInGitConfig(const Caller& caller, const std::vector<std::string>& files);
 
 }  // namespace picket::sandbox

@@ -5,6 +5,7 @@
 #include "base/status.h"
 #include "base/strings.h"
 #include "fs/changes/changes.h"
+#include "sandbox/checkout.h"
 
 namespace picket::sandbox {
 namespace {
@@ -18,6 +19,10 @@ absl::Status CheckSameTrees(const StoredSandbox& sandbox, const Metadata& wanted
   } else if (stored.rootfs != wanted.rootfs) {
     was = stored.rootfs.empty() ? "the host's programs, not another root file system"
                                 : Cat("the root file system ", stored.rootfs);
+  } else if (stored.repo_ref != wanted.repo_ref) {
+    was = stored.repo_ref.empty() ? "no repo_ref" : Cat("the repo_ref ", stored.repo_ref);
+  } else if (wanted.ephemeral && !stored.ephemeral) {
+    was = "a mode that keeps its files, which ephemeral mode would discard";
   } else {
     return absl::OkStatus();
   }
@@ -35,6 +40,24 @@ absl::Status RetireWorkspaceLayer(StoredSandbox& sandbox) {
           "hide; first `picket apply ", sandbox.name(), "` or `picket rm ", sandbox.name(), "`"));
 }
 
+absl::StatusOr<StoredSandbox> OpenNamed(const Store& store, const std::string& name,
+                                        const Metadata& wanted) {
+  // Of a run that was killed.
+  if (const auto left = store.ReadMetadata(name); left.ok() && left->ephemeral)
+    TRY_STATUS(store.Remove(name));
+  StoredSandbox sandbox = TRY_STATUS(store.FindOrCreate(name, wanted));
+  TRY_STATUS(CheckSameTrees(sandbox, wanted));
+  return sandbox;
+}
+
+absl::Status FinishCheckout(StoredSandbox& sandbox) {
+  Metadata metadata = sandbox.metadata();
+  if (metadata.repo_ref.empty() || !metadata.commit.empty()) return absl::OkStatus();
+  metadata.commit =
+      TRY_STATUS(MakeCheckout(metadata.workspace, metadata.repo_ref, sandbox.LowerPath()));
+  return sandbox.Update(metadata);
+}
+
 }  // namespace
 
 absl::StatusOr<size_t> CountChanges(const StoredSandbox& sandbox) {
@@ -42,7 +65,7 @@ absl::StatusOr<size_t> CountChanges(const StoredSandbox& sandbox) {
   // An empty layer has no changes even if the workspace has gone.
   const std::string what = sandbox.LayerPath(LayerKind::kWorkspace);
   if (TRY_STATUS(Explain(ListDirectory(layer.get()), what)).empty()) return 0;
-  return fs::changes::CountChanges(std::move(layer), sandbox.metadata().workspace);
+  return fs::changes::CountChanges(std::move(layer), sandbox.LowerPath());
 }
 
 absl::StatusOr<StoredSandbox> OpenForRun(const Store& store, const Config& config,
@@ -50,17 +73,25 @@ absl::StatusOr<StoredSandbox> OpenForRun(const Store& store, const Config& confi
   const Metadata wanted{.workspace = grants.workspace.host,
                         .rootfs = grants.rootfs,
                         .command = config.command,
-                        .created = time(nullptr)};
-  if (!config.name) return store.CreateUnnamed(wanted);
-  StoredSandbox sandbox = TRY_STATUS(store.FindOrCreate(*config.name, wanted));
-  TRY_STATUS(CheckSameTrees(sandbox, wanted));
-  if (config.mode == Mode::kWorkspaceWrite) TRY_STATUS(RetireWorkspaceLayer(sandbox));
+                        .created = time(nullptr),
+                        .repo_ref = config.repo_ref,
+                        .ephemeral = config.mode == Mode::kEphemeral};
+  StoredSandbox sandbox = TRY_STATUS(config.name ? OpenNamed(store, *config.name, wanted)
+                                                 : store.CreateUnnamed(wanted));
+  if (const absl::Status made = FinishCheckout(sandbox); !made.ok()) {
+    std::move(sandbox).Remove().IgnoreError();  // No guest has run in it.
+    return made;
+  }
+  if (config.name && config.mode == Mode::kWorkspaceWrite)
+    TRY_STATUS(RetireWorkspaceLayer(sandbox));
   return sandbox;
 }
 
 absl::StatusOr<size_t> Settle(const Store& store, StoredSandbox sandbox) {
-  const absl::StatusOr<size_t> changes = CountChanges(sandbox);
-  if (changes.ok() && *changes == 0 && store.IsProvisional(sandbox.name())) {
+  const bool ephemeral = sandbox.metadata().ephemeral;
+  const absl::StatusOr<size_t> changes =
+      ephemeral ? absl::StatusOr<size_t>(0) : CountChanges(sandbox);
+  if (ephemeral || (changes.ok() && *changes == 0 && store.IsProvisional(sandbox.name()))) {
     TRY_STATUS(std::move(sandbox).Remove());
     return 0;
   }

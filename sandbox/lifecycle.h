@@ -20,8 +20,9 @@ absl::StatusOr<size_t> CountChanges(const StoredSandbox& sandbox);
 absl::StatusOr<StoredSandbox> OpenForRun(const Store& store, const Config& config,
                                          const Grants& grants);
 
-// After a run: keeps the sandbox if it has a name or changes, and otherwise removes it. Returns the
-// number of changes. One whose changes cannot be counted is kept, and that is the error.
+// After a run: keeps the sandbox if it has a name or changes and is not ephemeral, and otherwise
+// removes it. Returns the number of changes. One whose changes cannot be counted is kept, and that
+// is the error.
 absl::StatusOr<size_t> Settle(const Store& store, StoredSandbox sandbox);
 
 // Settles the unnamed sandboxes whose monitor was killed. Returns the names of those that it kept.

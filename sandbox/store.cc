@@ -24,7 +24,7 @@
 namespace picket::sandbox {
 namespace {
 
-constexpr uint32_t kVersion = 1;
+constexpr uint32_t kVersion = 2;
 constexpr size_t kMaxMetadata = size_t{16} << 20;  // More than any command line.
 constexpr size_t kMaxName = 64;
 constexpr int kAttempts = 100;
@@ -34,6 +34,7 @@ constexpr const char* kSandboxes = "sandboxes";
 constexpr const char* kMetadata = "metadata";
 constexpr const char* kMetadataDraft = "metadata.new";
 constexpr const char* kAuditLog = "audit.jsonl";
+constexpr const char* kCheckout = "checkout";
 constexpr const char* kLock = "lock";
 constexpr const char* kProvisional = "provisional";
 constexpr const char* kSpareLayer = "spare";
@@ -97,11 +98,22 @@ Result<OwnedFd> TakeLock(int directory, Lock kind) {
 
 Result<> WriteMetadata(int directory, const Metadata& metadata) {
   wire::StoredMetadata stored;
-  stored.set_version(kVersion);
+  const bool plain =
+      metadata.review_rules.empty() && metadata.repo_ref.empty() && !metadata.ephemeral;
+  stored.set_version(plain ? 1 : kVersion);
   stored.set_workspace(metadata.workspace);
   stored.set_rootfs(metadata.rootfs);
   for (const std::string& argument : metadata.command) stored.add_command(argument);
   stored.set_created(metadata.created);
+  for (const policy::ReviewRule& rule : metadata.review_rules) {
+    wire::StoredMetadata::ReviewRule& added = *stored.add_review_rules();
+    added.set_workspace(rule.workspace);
+    added.set_pattern(rule.pattern);
+    added.set_text(rule.text);
+  }
+  stored.set_repo_ref(metadata.repo_ref);
+  stored.set_commit(metadata.commit);
+  stored.set_ephemeral(metadata.ephemeral);
   const OwnedFd file =
       TRY(OpenAt(directory, kMetadataDraft, O_WRONLY | O_CREAT | O_TRUNC, kFileMode));
   TRY(WriteAll(file.get(), stored.SerializeAsString()));
@@ -121,10 +133,18 @@ absl::StatusOr<Metadata> LoadMetadata(int directory, const std::string& path,
     return absl::FailedPreconditionError(Cat("sandbox ", name, " is stored in format ",
                                              stored.version(), ", which needs a newer Picket"));
   }
+  std::vector<policy::ReviewRule> review_rules;
+  for (const auto& rule : stored.review_rules()) {
+    review_rules.push_back({rule.workspace(), rule.pattern(), rule.text()});
+  }
   return Metadata{.workspace = stored.workspace(),
                   .rootfs = stored.rootfs(),
                   .command = {stored.command().begin(), stored.command().end()},
-                  .created = stored.created()};
+                  .created = stored.created(),
+                  .review_rules = std::move(review_rules),
+                  .repo_ref = stored.repo_ref(),
+                  .commit = stored.commit(),
+                  .ephemeral = stored.ephemeral()};
 }
 
 // The metadata goes first, so that what an interruption leaves cannot pass for a whole sandbox,
@@ -157,6 +177,16 @@ std::string StoredSandbox::LayerPath(LayerKind kind) const { return Join(path_, 
 
 absl::StatusOr<OwnedFd> StoredSandbox::OpenLayer(LayerKind kind) const {
   return Explain(OpenAt(directory_.get(), LayerName(kind), kDirectoryFlags), LayerPath(kind));
+}
+
+std::string StoredSandbox::LowerPath() const {
+  return metadata_.repo_ref.empty() ? metadata_.workspace : Join(path_, kCheckout);
+}
+
+absl::Status StoredSandbox::Update(const Metadata& metadata) {
+  TRY_STATUS(Explain(WriteMetadata(directory_.get(), metadata), "cannot write to " + path_));
+  metadata_ = metadata;
+  return absl::OkStatus();
 }
 
 absl::Status StoredSandbox::Keep() {

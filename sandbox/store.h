@@ -1,12 +1,13 @@
 // Sandboxes as stored on disk. Each is a directory STATE/sandboxes/NAME that holds:
 //
-//   metadata      wire::StoredMetadata, written once
+//   metadata      wire::StoredMetadata
 //   lock          held by whoever uses the sandbox; the kernel frees it when they die
 //   provisional   present until someone decides to keep the sandbox
 //   audit.jsonl   the audit log (audit_log.h), once there has been an event
 //   approvals     a socket (approval_socket.h), during a run that may ask for approval
 //   root/         the layer (fs/layer.h) of the guest's "/"
 //   workspace/    the layer over the workspace
+//   checkout/     with a repo_ref, what that layer lies over (checkout.h)
 //
 // The sentry can write the two layer directories and nothing else, so they are hostile and the
 // rest is trusted. A directory without metadata is being made or removed, or is damaged.
@@ -20,6 +21,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "base/fd.h"
+#include "policy/paths.h"
 
 namespace picket::sandbox {
 
@@ -28,6 +30,11 @@ struct Metadata {
   std::string rootfs;     // The same for the root layer; empty if it lies over nothing.
   std::vector<std::string> command;  // Of the first run.
   int64_t created = 0;               // Seconds since the Unix epoch.
+
+  std::vector<policy::ReviewRule> review_rules;  // Of all its runs.
+  std::string repo_ref;
+  std::string commit;  // Of `repo_ref`, once the checkout is whole.
+  bool ephemeral = false;
 };
 
 enum class LayerKind { kRoot, kWorkspace };
@@ -44,12 +51,15 @@ class StoredSandbox {
   const Metadata& metadata() const { return metadata_; }
 
   std::string LayerPath(LayerKind kind) const;
+  // What the workspace layer lies over: the workspace, or its checkout.
+  std::string LowerPath() const;
   // The layer's directory, for fs::Layer::Open.
   absl::StatusOr<OwnedFd> OpenLayer(LayerKind kind) const;
 
   // These need the exclusive lock.
   absl::Status Keep();  // Ends its being provisional.
   absl::Status EmptyLayer(LayerKind kind);
+  absl::Status Update(const Metadata& metadata);
   absl::Status Remove() &&;  // Its log stays: see kept_logs.h.
 
  private:

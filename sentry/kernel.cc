@@ -136,8 +136,12 @@ void Kernel::OnExec(Tid former, Tid leader) {
   }
   task->OnExec(leader);
   tasks_[leader] = std::move(task);
-  if (config_.commands != nullptr && !config_.commands->OnExec(*tasks_[leader], former)) return;
-  evidence().OnExec(*tasks_[leader], former);
+  Task& execed = *tasks_[leader];
+  current_ = &execed;  // Judging a command walks paths, and a denial there needs a task.
+  if (config_.commands == nullptr || config_.commands->OnExec(execed, former)) {
+    evidence().OnExec(execed, former);
+  }
+  current_ = nullptr;
 }
 
 void Kernel::OnExit(Tid tid, int wait_status) {

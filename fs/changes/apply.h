@@ -15,18 +15,22 @@
 
 #include "absl/status/statusor.h"
 #include "fs/changes/changes.h"
+#include "policy/paths.h"
 
 namespace picket::fs::changes {
 
 struct ApplyRequest {
   std::vector<std::string> paths;  // Normalised. None means all.
   bool force = false;              // Overwrite what the host changed meanwhile.
+  policy::ReviewPaths review;
+  // If the layer lies over a checkout: the user's folder, which gets the changes too.
+  const HostTree* work_tree = nullptr;
 };
 
 struct ApplyOutcome {
   std::vector<Change> conflicts;  // If there are any, nothing was applied.
   std::vector<Change> applied;
-  std::vector<Change> held;  // Protected, and not named.
+  std::vector<Change> held;  // Protected or for review, and not named.
 };
 
 // The layer is open for writing, and its sandbox is stopped.

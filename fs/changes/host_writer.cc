@@ -51,8 +51,12 @@ Result<> SetMode(int fd, mode_t mode) {
 
 class HostWriter {
  public:
-  HostWriter(const Workspace& workspace, std::string temporary, ClosedDirectories closed)
-      : workspace_(workspace), temporary_(std::move(temporary)), final_modes_(std::move(closed)) {}
+  HostWriter(const Workspace& workspace, const HostTree& host, std::string temporary,
+             ClosedDirectories closed)
+      : workspace_(workspace),
+        host_(host),
+        temporary_(std::move(temporary)),
+        final_modes_(std::move(closed)) {}
 
   absl::Status Write(std::span<const Change> changes);
   // Children first, while their parents can still be entered.
@@ -70,6 +74,7 @@ class HostWriter {
   void RemoveTemporary(int parent) const;
 
   const Workspace& workspace_;
+  const HostTree& host_;
   const std::string temporary_;
   ClosedDirectories final_modes_;
   // Where each inode with several names went first.
@@ -103,18 +108,18 @@ absl::Status HostWriter::SetFinalModes() const {
 }
 
 Result<OwnedFd> HostWriter::OpenParent(std::string_view path) const {
-  return workspace_.host.OpenPath(ParentOf(path), O_PATH | O_DIRECTORY);
+  return host_.OpenPath(ParentOf(path), O_PATH | O_DIRECTORY);
 }
 
 Result<> HostWriter::SetDirectoryMode(std::string_view path, mode_t mode) const {
-  const OwnedFd directory = TRY(workspace_.host.OpenPath(path, O_RDONLY | O_DIRECTORY));
+  const OwnedFd directory = TRY(host_.OpenPath(path, O_RDONLY | O_DIRECTORY));
   return SetMode(directory.get(), mode);
 }
 
 // A long apply gives the user time to save a file.
 absl::Status HostWriter::CheckUnchanged(const std::string& path,
                                         const std::optional<HostFile>& seen) const {
-  const std::optional<HostFile> now = TRY_STATUS(workspace_.host.Stat(path));
+  const std::optional<HostFile> now = TRY_STATUS(host_.Stat(path));
   if (now && seen ? SameButForChangeTime(now->stamp, seen->stamp) : !now && !seen) {
     return absl::OkStatus();
   }
@@ -215,7 +220,9 @@ Result<> Sync(const HostTree& host) {
 }  // namespace
 
 absl::StatusOr<ClosedDirectories> CheckWritable(const Workspace& workspace,
-                                                std::span<const Change> changes) {
+                                                std::span<const Change> changes,
+                                                const HostTree* elsewhere) {
+  const HostTree& host = elsewhere != nullptr ? *elsewhere : workspace.host;
   ClosedDirectories closed;
   absl::flat_hash_set<std::string_view> checked;
   for (const Change& change : changes) {
@@ -223,9 +230,9 @@ absl::StatusOr<ClosedDirectories> CheckWritable(const Workspace& workspace,
     const std::string_view parent = ParentOf(change.path);
     if (!(NeedsRemoval(change) || NeedsCreation(change)) || !checked.insert(parent).second)
       continue;
-    const std::optional<HostFile> directory = TRY_STATUS(workspace.host.Stat(parent));
+    const std::optional<HostFile> directory = TRY_STATUS(host.Stat(parent));
     if (!directory || !S_ISDIR(directory->stamp.mode)) continue;  // It will be made.
-    const Result<> access = CheckAccess(workspace.host, parent);
+    const Result<> access = CheckAccess(host, parent);
     if (access.Is(EACCES) && directory->uid == geteuid()) {
       closed.emplace(parent, directory->stamp.mode);
     } else {
@@ -236,13 +243,14 @@ absl::StatusOr<ClosedDirectories> CheckWritable(const Workspace& workspace,
 }
 
 absl::Status WriteToHost(const Workspace& workspace, std::span<const Change> changes,
-                         const ClosedDirectories& closed) {
+                         const ClosedDirectories& closed, const HostTree* elsewhere) {
+  const HostTree& host = elsewhere != nullptr ? *elsewhere : workspace.host;
   HostWriter writer(
-      workspace, TRY_STATUS(Explain(TemporaryName(*workspace.layer), "cannot examine the layer")),
-      closed);
+      workspace, host,
+      TRY_STATUS(Explain(TemporaryName(*workspace.layer), "cannot examine the layer")), closed);
   absl::Status status = writer.Write(changes);
   status.Update(writer.SetFinalModes());
-  if (status.ok()) return Explain(Sync(workspace.host), "cannot sync the workspace").status();
+  if (status.ok()) return Explain(Sync(host), "cannot sync the workspace").status();
   return {status.code(), Cat(status.message(), "; nothing is lost, and apply can be run again")};
 }
 

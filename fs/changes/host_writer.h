@@ -17,12 +17,15 @@ namespace picket::fs::changes {
 // The caller's own read-only directories that must be written into, with their modes.
 using ClosedDirectories = std::map<std::string, mode_t, std::less<>>;
 
+// Both write to, or look at, `elsewhere` if it is given, and otherwise the workspace's own folder.
+
 // Finds what would stop WriteToHost half way, where that can be known. Changes nothing.
 absl::StatusOr<ClosedDirectories> CheckWritable(const Workspace& workspace,
-                                                std::span<const Change> changes);
+                                                std::span<const Change> changes,
+                                                const HostTree* elsewhere = nullptr);
 
 // Stops at a file that is no longer the change's `before`. On success all is on disk.
 absl::Status WriteToHost(const Workspace& workspace, std::span<const Change> changes,
-                         const ClosedDirectories& closed);
+                         const ClosedDirectories& closed, const HostTree* elsewhere = nullptr);
 
 }  // namespace picket::fs::changes

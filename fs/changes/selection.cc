@@ -14,22 +14,16 @@ using policy::Protection;
 
 bool IsGitName(std::string_view name) { return absl::EqualsIgnoreCase(Absl(name), ".git"); }
 
-// A nested repository runs its hooks on the host just as the outer one does.
-Protection ProtectionAtAnyDepth(std::string_view path) {
-  Protection strongest = policy::ProtectionOf(path);
-  for (std::string_view prefix = path; !prefix.empty(); prefix = ParentOf(prefix)) {
-    if (!IsGitName(NameOf(prefix))) continue;
-    const std::string_view from_git = path.substr(prefix.size() - NameOf(prefix).size());
-    strongest = std::max(strongest, policy::ProtectionOf(from_git));
-  }
-  return strongest;
-}
-
 // Naming `.git/hooks` releases each hook; naming `.git` or the workspace releases none.
-bool IsReleased(const Change& change, std::span<const std::string> named) {
+bool IsReleased(const Change& change, std::span<const std::string> named,
+                const policy::ReviewPaths& review) {
+  const bool is_protected = IsProtected(change);
+  if (!is_protected && ReviewRuleOf(change, review).empty()) return true;
   return std::ranges::any_of(named, [&](const std::string& name) {
-    return name == change.path ||
-           (IsWithin(change.path, name) && ProtectionAtAnyDepth(name) == Protection::kProtected);
+    if (!IsWithin(change.path, name)) return false;
+    if (name == change.path) return true;
+    return is_protected ? policy::ProtectionOf(name) == Protection::kProtected
+                        : !name.empty() && !review.RuleFor(name).empty();
   });
 }
 
@@ -69,14 +63,20 @@ bool IsInGitDirectory(std::string_view path) {
 }
 
 bool IsProtected(const Change& change) {
-  const Protection protection = ProtectionAtAnyDepth(change.path);
+  const Protection protection = policy::ProtectionOf(change.path);
   if (protection != Protection::kAncestor) return protection == Protection::kProtected;
   return (change.before && !S_ISDIR(change.old_mode())) ||
          (change.after && !S_ISDIR(change.new_mode()));
 }
 
+std::string ReviewRuleOf(const Change& change, const policy::ReviewPaths& review) {
+  const bool symlink = S_ISLNK(change.old_mode()) || S_ISLNK(change.new_mode());
+  return symlink ? review.RuleForSymlink(change.path) : review.RuleFor(change.path);
+}
+
 std::vector<Choice> ChooseForApply(std::span<const Change> changes,
-                                   std::span<const std::string> named) {
+                                   std::span<const std::string> named,
+                                   const policy::ReviewPaths& review) {
   std::vector<Choice> choices(changes.size(), Choice::kSkip);
   const auto beneath = [&](size_t i) {
     return std::span(choices).subspan(i + 1, changes[i].descendants);
@@ -89,7 +89,7 @@ std::vector<Choice> ChooseForApply(std::span<const Change> changes,
     const bool needed = IsNeededByContent(change) && any_beneath(Choice::kApply);
     if (!needed && !IsNamed(change.path, named)) continue;
     // A protected directory may be made, where there was nothing, for content that was released.
-    const bool allowed = !IsProtected(change) || IsReleased(change, named) ||
+    const bool allowed = IsReleased(change, named, review) ||
                          (needed && (!change.before || S_ISDIR(change.old_mode())));
     const bool stays_filled = !S_ISDIR(change.new_mode()) && any_beneath(Choice::kHold);
     choices[i] = allowed && !stays_filled ? Choice::kApply : Choice::kHold;

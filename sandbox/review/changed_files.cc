@@ -47,7 +47,7 @@ absl::StatusOr<ChangedFiles> ChangesInLayer(const StoredSandbox& sandbox,
   ChangedFiles changed;
   OwnedFd layer = TRY_STATUS(sandbox.OpenLayer(LayerKind::kWorkspace));
   const auto workspace = std::make_shared<changes::Workspace>(TRY_STATUS(changes::Workspace::Open(
-      std::move(layer), fs::Layer::Access::kRead, sandbox.metadata().workspace, {state})));
+      std::move(layer), fs::Layer::Access::kRead, sandbox.LowerPath(), {state})));
   for (const changes::Change& change : TRY_STATUS(changes::Compare(*workspace)).changes) {
     ChangedFile file{change.path, IfContent(change.old_mode()), IfContent(change.new_mode()),
                      Nothing, Nothing};

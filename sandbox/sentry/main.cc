@@ -23,6 +23,7 @@
 #include "sandbox/sentry/guards.h"
 #include "sandbox/sentry/guest_process.h"
 #include "sandbox/sentry/host_mounts.h"
+#include "sandbox/sentry/path_rules.h"
 #include "sandbox/sentry/view_builder.h"
 #include "sentry/kernel.h"
 #include "sentry/profile_guard.h"
@@ -199,6 +200,7 @@ Errno ServeContainer(EventLoop& loop, sentry::Kernel& kernel, Container& contain
     Container container(kernel, walled.init, walled.spawner, channel, devpts->get());
     Fail(ErrnoStatus(ServeContainer(loop, kernel, container, walled), kWhat));
   }
+  if (const absl::Status watched = WatchPaths(spec.paths(), kernel); !watched.ok()) Fail(watched);
   const int terminal_fd = spec.terminal_streams_size() > 0 ? spec.terminal_streams(0) : 0;
   const absl::Status ready =
       SetUpInit(kernel, walled.init, spec.process(), walled.terminal, terminal_fd);

@@ -30,7 +30,7 @@ std::string Refusal(const Words& arguments) {
 TEST(CommandLineTest, RunHasSafeDefaults) {
   const auto options = Parsed<RunOptions>({"run", "--", "make"});
   EXPECT_THAT(options.config.command, ElementsAre("make"));
-  EXPECT_EQ(options.config.mode, sandbox::Mode::kReview);
+  EXPECT_EQ(options.mode, std::nullopt);
   EXPECT_EQ(options.config.workspace.host, ".");
   EXPECT_EQ(options.config.platform, sandbox::Platform::kNotify);
   EXPECT_FALSE(options.config.name || options.config.rootfs || options.config.user);
@@ -78,7 +78,7 @@ TEST(CommandLineTest, RunTakesEveryOption) {
                                            "--stats",     "--",
                                            "true"});
   const sandbox::Config& config = options.config;
-  EXPECT_EQ(config.mode, sandbox::Mode::kReadOnly);
+  EXPECT_EQ(options.mode, sandbox::Mode::kReadOnly);
   EXPECT_EQ(config.name, "ls");
   EXPECT_EQ(config.workspace.host, "a");
   EXPECT_EQ(config.workspace.guest, "/w");

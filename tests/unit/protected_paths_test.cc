@@ -8,7 +8,8 @@ namespace {
 TEST(ProtectedPathsTest, ProtectsWhatTheHostWouldRun) {
   for (const char* path : {".git/hooks", ".git/hooks/pre-commit", ".git/config", ".GIT/Config",
                            ".git/modules/a/b/hooks/post-checkout", ".vscode/tasks.json", ".envrc",
-                           ".git/worktrees/topic/config.worktree", "picket.yaml"}) {
+                           ".git/worktrees/topic/config.worktree", "picket.yaml", "a/b/.git/config",
+                           ".git/worktrees/topic/commondir", ".git/hook\u017f/x", ".bashrc"}) {
     EXPECT_EQ(ProtectionOf(path), Protection::kProtected) << path;
   }
 }
