@@ -16,6 +16,7 @@
 #include "policy/reader.h"
 #include "sandbox/ceiling.h"
 #include "sandbox/command_rules.h"
+#include "sandbox/interception.h"
 #include "sandbox/launch.h"
 #include "sandbox/lifecycle.h"
 #include "sandbox/limits.h"
@@ -128,11 +129,16 @@ absl::StatusOr<int> Execute(const RunOptions& given) {
   const sandbox::Grants grants = TRY_STATUS(sandbox::ResolveGrants(config, store.path()));
   const sandbox::Caller caller = sandbox::Caller::Current();
   const auto approval_timeout = sandbox::ApprovalTimeout(policy);
-  sandbox::NetworkPlan network = TRY_STATUS(
-      sandbox::PlanNetwork(config.network, std::move(policy.network), grants, caller.environment));
+  sandbox::NetworkPlan network =
+      TRY_STATUS(sandbox::PlanNetwork(config.network, policy.network, grants, caller.environment));
+  const sandbox::SecretsPlan secrets =
+      TRY_STATUS(sandbox::PlanSecrets(policy, config, caller.environment));
+  TRY_STATUS(sandbox::PlanInterception(policy, secrets, {caller.environment, grants}, config.mode,
+                                       network));
   const policy::Limits limits = policy::Tighter(options.limits, policy.limits);
   sandbox::Supervision supervision{.sentry_program = TRY_STATUS(sandbox::FindSentry()),
-                                   .timeout = limits.timeout};
+                                   .timeout = limits.timeout,
+                                   .masker = secrets.masker};
   const OwnedFd trace = options.trace ? TRY_STATUS(OpenTrace(*options.trace)) : OwnedFd();
   if (trace.valid()) supervision.trace = trace.get();
 
@@ -141,7 +147,8 @@ absl::StatusOr<int> Execute(const RunOptions& given) {
     LogWarning(Cat("an earlier run was killed with unapplied changes: ", NextSteps(kept)));
   }
   std::unique_ptr<sandbox::RunLimits> imposed = TRY_STATUS(sandbox::RunLimits::Impose(limits));
-  sandbox::StoredSandbox stored = TRY_STATUS(sandbox::OpenForRun(store, config, grants));
+  sandbox::StoredSandbox stored =
+      TRY_STATUS(sandbox::OpenForRun(store, sandbox::Masked(config, secrets.masker), grants));
   const std::string name = stored.name();
   const sandbox::Places places{.state = store.path(),
                                .root_layer = stored.LayerPath(sandbox::LayerKind::kRoot),
@@ -153,7 +160,8 @@ absl::StatusOr<int> Execute(const RunOptions& given) {
   sandbox::AddCommandRules(policy, spec);
   if (approval_timeout) supervision.approvals = {name, store.path(), *approval_timeout};
   imposed->Describe(spec);
-  const absl::Status begun = record->Begin(store, stored, policy::Masker(), spec);
+  sandbox::AddSecrets(secrets, policy, spec);
+  const absl::Status begun = record->Begin(store, stored, secrets.masker, spec);
   sandbox::AuditLog& audit = record->audit();
   Outcome outcome =
       begun.ok() ? sandbox::Supervise(std::move(spec), supervision, audit, std::move(network.gate))

@@ -22,8 +22,8 @@ absl::StatusOr<Target> ParseUrl(std::string_view text, size_t scheme_end) {
   std::string_view authority = text.substr(scheme_end + 3);
   if (authority.ends_with('/')) authority.remove_suffix(1);
   if (const size_t path = authority.find_first_of("/?#"); path != kNowhere) {
-    return BadTarget(text, Cat("has a path, and rules on paths are not supported yet; write '",
-                               authority.substr(0, path), "' for the whole host"));
+    return BadTarget(text, Cat("has a path; write '", authority.substr(0, path),
+                               "' for the whole host, or a rule with `host` and `paths`"));
   }
   Target target = TRY_STATUS(Target::Parse(authority));
   if (target.port != kAnyPort) return target;

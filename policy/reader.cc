@@ -16,6 +16,7 @@
 #include "policy/commands_reader.h"
 #include "policy/document.h"
 #include "policy/network.h"
+#include "policy/requests_reader.h"
 
 namespace picket::policy {
 namespace {
@@ -39,9 +40,17 @@ absl::Status ReadTarget(const Value& value, wire::NetworkPolicy::Rule& rule) {
 absl::Status ReadRule(const Value& value, wire::NetworkPolicy::Rule& rule) {
   if (!value.node.IsMap()) return ReadTarget(value, rule);
   TRY_STATUS(ReadKeys(value, {{"host", [&](const Value& host) { return ReadTarget(host, rule); }},
-                              {"methods"},
-                              {"paths"}}));
-  return rule.target().empty() ? value.Error("a rule needs a 'host'") : absl::OkStatus();
+                              {"methods", MethodsInto(rule)},
+                              {"paths", PathsInto(rule)}}));
+  return rule.target().empty() ? value.Error("a rule needs a 'host'")
+                               : CheckRequestRule(value, rule);
+}
+
+absl::Status ReadDenial(const Value& value, wire::NetworkPolicy& network) {
+  wire::NetworkPolicy::Rule rule;
+  TRY_STATUS(ReadRule(value, rule));
+  *(IsOnRequests(rule) ? network.add_deny_requests() : network.add_deny()) = rule;
+  return absl::OkStatus();
 }
 
 absl::Status ReadHosts(const Value& value, wire::NetworkPolicy& network) {
@@ -79,10 +88,10 @@ absl::Status ReadNetwork(const Value& section, wire::NetworkPolicy& network) {
       section,
       {{"default", [&](const Value& value) { return ReadDefault(value, network); }},
        {"allow", ListOf([&](const Value& item) { return ReadRule(item, *network.add_allow()); })},
-       {"deny", ListOf([&](const Value& item) { return ReadRule(item, *network.add_deny()); })},
+       {"deny", ListOf([&](const Value& item) { return ReadDenial(item, network); })},
        {"hosts", [&](const Value& value) { return ReadHosts(value, network); }},
        {"unix_sockets", ListOf([&](const Value& item) { return ReadUnixSocket(item, network); })},
-       {"ca_files"}});
+       {"ca_files", CaFilesInto(network)}});
 }
 
 template <typename T>
@@ -110,10 +119,10 @@ absl::Status ReadSections(const Value& root, Policy& policy) {
       {{"network", [&](const Value& value) { return ReadNetwork(value, policy.network); }},
        {"workspace", [&](const Value& value) { return ReadWorkspace(value, policy.workspace); }},
        {"commands", [&](const Value& value) { return ReadCommands(value, policy); }},
-       {"secrets"},
        {"syscalls", [&](const Value& value) { return ReadSyscalls(value, policy.denied_calls); }},
-       {"limits", [&](const Value& value) { return ReadLimits(value, policy.limits); }},
        {"approvals", [&](const Value& value) { return ReadApprovals(value, policy); }},
+       {"secrets", [&](const Value& value) { return ReadSecrets(value, policy.secrets); }},
+       {"limits", [&](const Value& value) { return ReadLimits(value, policy.limits); }},
        {"artifacts", [&](const Value& value) { return ReadArtifacts(value, policy.artifacts); }}});
 }
 

@@ -15,6 +15,7 @@
 #include "policy/syscalls.h"
 #include "policy/workspace.h"
 #include "wire/commands.pb.h"
+#include "policy/secrets.h"
 #include "wire/policy.pb.h"
 
 namespace picket::policy {
@@ -37,6 +38,7 @@ struct Policy {
   // Its `unix_sockets` are as written, and so may be relative.
   wire::NetworkPolicy network;
   Limits limits;
+  SecretsSection secrets;
 };
 
 // Errors start with "`file_name`:LINE: ".

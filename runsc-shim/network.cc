@@ -16,6 +16,7 @@
 #include "base/status.h"
 #include "base/strings.h"
 #include "policy/network.h"
+#include "sandbox/interception.h"
 #include "sandbox/launch.h"
 #include "sandbox/paths.h"
 
@@ -169,6 +170,7 @@ absl::StatusOr<sandbox::GatePlan> PlanNetwork(const Bundle& bundle,
       (bundle.first.process.capabilities().bounding() >> CAP_NET_BIND_SERVICE & 1) != 0;
   TRY_STATUS(OpenVolumes(spec, plan.volumes));
   if (policy) {
+    TRY_STATUS(sandbox::RequireNoInterception(*policy));
     TRY_STATUS(Police(bundle, policy->network, spec, plan));
   } else {
     for (const auto& [path, root] : plan.volumes.roots) plan.volumes.allowed.push_back(path);

@@ -24,6 +24,7 @@ using Clock = std::chrono::steady_clock;
 
 // For the gate to report the connections that it cuts.
 constexpr std::chrono::seconds kFinishGrace(10);
+constexpr std::chrono::seconds kStartPatience(30);
 constexpr int kExitMilliseconds = 1000;
 // So that a busy gate cannot keep the supervisor from its other work.
 constexpr int kReportsPerStep = 64;
@@ -58,6 +59,19 @@ absl::StatusOr<Gate> Gate::Start(GatePlan plan, AuditLog& audit, OwnedFd& sentry
       {std::move(diagnostics.writer), std::move(link.theirs), std::move(plan.listeners)}));
   sentry_end = std::move(link.ours);
   return Gate(std::move(process), std::move(diagnostics.reader), std::move(plan), audit);
+}
+
+absl::Status Gate::AddTrustTo(wire::Spec& spec) {
+  if (!plan_.trust) return absl::OkStatus();
+  const Clock::time_point until = Clock::now() + kStartPatience;
+  while (!plan_.spec.interception().empty() && !ready_) {
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(until - Clock::now()).count();
+    PollOne(fd(), POLLIN, std::max<int>(left, 0));
+    TRY_STATUS(Step());
+    if (left <= 0 && !ready_) return Kill(Misbehaved("did not get ready"));
+  }
+  AddTrust(*plan_.trust, authority_, spec);
+  return absl::OkStatus();
 }
 
 absl::Status Gate::Step() {
@@ -95,9 +109,12 @@ absl::Status Gate::OnReport(const Message& message) {
   wire::GateReport report;
   wire::AuditEvent event;
   if (!report.ParseFromString(message.bytes)) return Misbehaved("sent a malformed report");
-  if (report.has_ready() && !std::exchange(ready_, true)) return absl::OkStatus();
   if (report.has_question() && questions_.size() < wire::kMaxQuestions) {
     questions_.push_back(report.question());
+    return absl::OkStatus();
+  }
+  if (report.has_ready() && !std::exchange(ready_, true)) {
+    authority_ = report.authority();
     return absl::OkStatus();
   }
   if (report.has_dial_unix()) return OnDial(report.dial_unix());

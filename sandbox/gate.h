@@ -24,6 +24,10 @@ class Gate {
   // short-lived child, or CAP_NET_BIND_SERVICE.
   static absl::StatusOr<Gate> Start(GatePlan plan, AuditLog& audit, OwnedFd& sentry_end);
 
+  // Adds the plan's certificates to `spec`. If the gate has one of its own, waits until it is
+  // ready.
+  absl::Status AddTrustTo(wire::Spec& spec);
+
   // Readable when Step has work. -1 once the gate has ended.
   int fd() const { return process_.control.get(); }
   AuditLog& audit() const { return audit_; }
@@ -59,6 +63,7 @@ class Gate {
   AuditLog& audit_;
   bool ready_ = false;
   std::vector<std::string> questions_;
+  std::string authority_;
 };
 
 }  // namespace picket::sandbox

@@ -11,6 +11,7 @@
 #include "sandbox/config.h"
 #include "sandbox/grants.h"
 #include "sandbox/registries.h"
+#include "sandbox/trust.h"
 #include "wire/control.pb.h"
 #include "wire/gate_control.pb.h"
 #include "wire/policy.pb.h"
@@ -30,6 +31,8 @@ struct GatePlan {
   // O_PATH handles of host sockets, by the guest's path. Whatever comes to lie at such a path later
   // cannot be reached.
   std::map<std::string, OwnedFd> unix_sockets;
+  // If the guest is to trust more than it would by itself.
+  std::optional<GuestTrust> trust;
 
   // The rest is for containers.
 

@@ -14,6 +14,7 @@ constexpr int kWakeSignal = SIGURG;
 constexpr size_t kBufferSize = size_t{64} * 1024;  // What a pipe holds.
 constexpr size_t kStackSize = 4 * kBufferSize;
 constexpr int kRecheckMilliseconds = 50;
+constexpr int kSilenceMilliseconds = 500;
 
 // Without SA_RESTART, so that it ends whichever call the thread is in.
 void InstallWakeHandler() {
@@ -105,6 +106,8 @@ void* Pump::Main(void* self) {
 }
 
 void Pump::Copy() {
+  std::optional<policy::MaskingStream> masking;
+  if (options_.masker != nullptr) masking.emplace(*options_.masker);
   std::array<char, kBufferSize> buffer;
   while (const std::optional<int> events = AwaitInput()) {
     busy_ = true;
@@ -116,10 +119,25 @@ void Pump::Copy() {
     const std::string_view piece(buffer.data(), size < 0 ? 0 : size);
     summary_.read += piece.size();
     if (options_.tap) options_.tap(piece);
-    if (!(options_.filter ? Write(options_.filter(piece)) : Write(piece))) return;
+    if (!(masking ? PassMasked(*masking, piece) : Pass(piece))) return;
     const bool may_resume = options_.until_hangup && size == 0 && (*events & POLLHUP) == 0;
     if (piece.empty() && !may_resume) return;
   }
+}
+
+bool Pump::Pass(std::string_view piece) {
+  return options_.filter ? Write(options_.filter(piece)) : Write(piece);
+}
+
+bool Pump::PassMasked(policy::MaskingStream& masking, std::string_view piece) {
+  // To the filter, an empty piece is the end.
+  const auto pass = [this](const std::string& text) { return text.empty() || Pass(text); };
+  if (piece.empty()) return pass(masking.Finish()) && Pass(piece);
+  if (!pass(masking.Feed(piece))) return false;
+  const int from = options_.from.get();
+  const bool stalled =
+      masking.holding() && isatty(from) != 0 && PollOne(from, POLLIN, kSilenceMilliseconds) == 0;
+  return !stalled || pass(masking.Release());
 }
 
 std::optional<int> Pump::AwaitInput() {

@@ -17,6 +17,7 @@
 
 #include "base/fd.h"
 #include "base/result.h"
+#include "policy/masker.h"
 
 namespace picket::sandbox {
 
@@ -35,6 +36,9 @@ class Pump {
     std::function<bool()> may_read;
     // `from` is a terminal, where input may follow an end of file.
     bool until_hangup = false;
+    // Applied before `filter`. If `from` is a terminal, what it holds back is given up after a
+    // short silence, since a person may be waiting to see it.
+    const policy::Masker* masker = nullptr;
   };
 
   struct Summary {
@@ -69,6 +73,9 @@ class Pump {
   void Copy();
   // The events of `from`, or nothing if the copying is to end.
   std::optional<int> AwaitInput();
+  // These return false if the copying is to end.
+  bool Pass(std::string_view piece);
+  bool PassMasked(policy::MaskingStream& masking, std::string_view piece);
   bool Write(std::string_view bytes);
   // False if the copying is to end.
   bool AwaitRelease();

@@ -111,15 +111,7 @@ absl::StatusOr<Url> RegistrySetup::Allow(std::string_view setting, std::string_v
 
 absl::StatusOr<std::string> RegistrySetup::CopyCertificates(const std::string& path,
                                                             std::string_view name) {
-  constexpr std::string_view kBegin = "-----BEGIN CERTIFICATE-----";
-  constexpr std::string_view kEnd = "-----END CERTIFICATE-----";
-  const std::string text = TRY_STATUS(Read(path));
-  std::string certificates;
-  for (size_t at = text.find(kBegin); at != text.npos; at = text.find(kBegin, at + 1)) {
-    const std::string body = Between(std::string_view{text}.substr(at), kBegin, kEnd);
-    // A certificate that lacks its end must not take a key along.
-    if (!body.empty() && body.find('-') == body.npos) certificates += Cat(kBegin, body, kEnd, "\n");
-  }
+  const std::string certificates = CertificatesIn(TRY_STATUS(Read(path)));
   if (certificates.empty()) return "";
   std::string guest_path = Cat("/etc/picket/", name, ".pem");
   guest_.files[guest_path] = certificates;
@@ -156,6 +148,18 @@ void ReadIni(std::string_view text, std::string_view separators, bool continuati
       *last = Cat(absl::StripAsciiWhitespace(line.substr(separator + 1)));
     }
   }
+}
+
+std::string CertificatesIn(std::string_view text) {
+  constexpr std::string_view kBegin = "-----BEGIN CERTIFICATE-----";
+  constexpr std::string_view kEnd = "-----END CERTIFICATE-----";
+  std::string certificates;
+  for (size_t at = text.find(kBegin); at != text.npos; at = text.find(kBegin, at + 1)) {
+    const std::string body = Between(text.substr(at), kBegin, kEnd);
+    // A certificate that lacks its end must not take a key along.
+    if (!body.empty() && body.find('-') == body.npos) certificates += Cat(kBegin, body, kEnd, "\n");
+  }
+  return certificates;
 }
 
 std::vector<std::string> WordsOf(std::string_view text) {

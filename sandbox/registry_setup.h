@@ -61,6 +61,9 @@ bool IsLoopbackStandIn(const Url& url);
 using Ini = std::map<std::string, std::string>;
 void ReadIni(std::string_view text, std::string_view separators, bool continuations, Ini& values);
 
+// The certificates in a PEM file, and nothing else that is in it.
+std::string CertificatesIn(std::string_view text);
+
 std::vector<std::string> WordsOf(std::string_view text);
 
 // The text between `before` and `after`, at the first `before`. Empty if there is none.

@@ -7,6 +7,8 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "base/strings.h"
 #include "sandbox/audit_output.h"
@@ -26,10 +28,25 @@ bool IsSameDestination(int one, int other) {
          (fcntl(one, F_GETFL) & O_ACCMODE) == (fcntl(other, F_GETFL) & O_ACCMODE);
 }
 
+// The trace shows only the first bytes of a buffer, as in "text"..., and those may begin a secret.
+void MaskCutStrings(const policy::Masker& masker, Pump::Options& trace) {
+  trace.filter = [&masker, lines = std::move(trace.filter)](std::string_view piece) {
+    constexpr absl::string_view kCut = "\"...";
+    std::vector<std::string> parts = absl::StrSplit(lines(piece), kCut);
+    for (size_t i = 0; i + 1 < parts.size(); ++i) parts[i] = masker.MaskCut(parts[i]);
+    return absl::StrJoin(parts, kCut);
+  };
+}
+
 }  // namespace
 
 Relay::Relay(const StandardStreams& streams, std::optional<int> trace)
     : streams_(streams), trace_(trace), terminal_(Terminal::Find(streams)) {}
+
+void Relay::MaskWith(const policy::Masker& masker) {
+  masker_ = &masker;
+  if (terminal_ != nullptr) terminal_->MaskWith(masker);
+}
 
 Result<SentryPipes> Relay::Connect(wire::Spec& spec) {
   SentryPipes pipes;
@@ -47,6 +64,7 @@ Result<SentryPipes> Relay::Connect(wire::Spec& spec) {
   if (trace_) {
     pipes.trace = TRY(AddOutput("the trace", *trace_));
     outputs_.back().options.filter = LineFilter({.newline = NewlineFor(*trace_)});
+    if (masker_ != nullptr) MaskCutStrings(*masker_, outputs_.back().options);
   }
   return pipes;
 }
@@ -78,7 +96,7 @@ Result<> Relay::ConnectStreams(SentryPipes& pipes) {
 Result<OwnedFd> Relay::AddOutput(std::string_view name, int destination) {
   Pipe pipe = TRY(MakePipe());
   OwnedFd copy = TRY(Duplicate(destination));
-  outputs_.push_back({name, {.from = std::move(pipe.reader), .to = std::move(copy)}});
+  outputs_.push_back({name, {.from = std::move(pipe.reader), .to = std::move(copy), .masker = masker_}});
   struct stat info {};
   outputs_.back().to_file = fstat(destination, &info) == 0 && S_ISREG(info.st_mode);
   return std::move(pipe.writer);

@@ -22,6 +22,8 @@ class Relay {
   // `trace` is where the lines of the trace go, if there is one. All descriptors are borrowed.
   Relay(const StandardStreams& streams, std::optional<int> trace);
 
+  // Before Connect. `masker` must outlive the relay.
+  void MaskWith(const policy::Masker& masker);
   // Makes the pipes, and tells the Spec of them. No thread runs yet, and nothing is read.
   Result<SentryPipes> Connect(wire::Spec& spec);
   // After Connect. `capture` must outlive the relay.
@@ -61,6 +63,7 @@ class Relay {
 
   StandardStreams streams_;
   std::optional<int> trace_;
+  const policy::Masker* masker_ = nullptr;
   std::unique_ptr<Terminal> terminal_;
   std::vector<Output> outputs_;
   std::vector<std::string_view> guest_streams_;  // The log's names for the first outputs.

@@ -362,6 +362,7 @@ absl::StatusOr<Outcome> LaunchAndSupervise(wire::Spec spec, const Supervision& s
 
   const auto capture = TRY_STATUS(Explain(OutputCapture::Create(audit), kWhat));
   Relay relay(supervision.streams, supervision.trace);
+  if (!supervision.masker.empty()) relay.MaskWith(supervision.masker);
   SentryPipes pipes = TRY_STATUS(Explain(relay.Connect(spec), kWhat));
   relay.CaptureWith(*capture);
   std::unique_ptr<Approvals> approvals;
@@ -370,6 +371,7 @@ absl::StatusOr<Outcome> LaunchAndSupervise(wire::Spec spec, const Supervision& s
   }
   std::optional<Gate> gate;
   if (plan) gate.emplace(TRY_STATUS(Gate::Start(*std::move(plan), audit, pipes.gate)));
+  if (gate) TRY_STATUS(gate->AddTrustTo(spec));
   Launched sentry =
       TRY_STATUS(Launch(supervision.sentry_program, std::move(spec), std::move(pipes)));
   TRY_STATUS(Explain(relay.StartOutput(), kWhat));
@@ -395,6 +397,7 @@ Outcome Supervise(wire::Spec spec, const Supervision& supervision, AuditLog& aud
   absl::StatusOr<Outcome> outcome =
       LaunchAndSupervise(std::move(spec), supervision, audit, std::move(gate));
   if (!outcome.ok()) return {.message = Cat(outcome.status().message())};
+  outcome->message = supervision.masker.Mask(outcome->message);
   return *std::move(outcome);
 }
 

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "sandbox/approvals.h"
+#include "policy/masker.h"
 #include "sandbox/audit_log.h"
 #include "sandbox/network.h"
 #include "sandbox/outcome.h"
@@ -22,6 +23,7 @@ struct Supervision {
   std::optional<int> trace;  // Borrowed.
   std::optional<std::chrono::nanoseconds> timeout;
   std::optional<ApprovalPlan> approvals;  // If the policy may ask for any.
+  policy::Masker masker;  // For all that is relayed from the sandbox.
 };
 
 // When this returns, however it went, no process of the sandbox is left and the caller's terminal

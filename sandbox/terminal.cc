@@ -88,7 +88,7 @@ absl::Status Terminal::Attach(OwnedFd master) {
 Result<> Terminal::StartOutput() {
   // With `< /dev/tty` as the only terminal, there is nowhere to show what the guest writes to it.
   const bool writable = (fcntl(device_, F_GETFL) & O_ACCMODE) != O_RDONLY;
-  Pump::Options options;
+  Pump::Options options{.masker = masker_};
   options.from = TRY(Duplicate(master_.get()));
   options.to = TRY(writable ? Duplicate(device_) : OpenAt(AT_FDCWD, "/dev/null", O_WRONLY));
   options.tap = tap_;

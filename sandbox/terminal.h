@@ -36,6 +36,8 @@ class Terminal {
   // Before Attach: see Pump::Options.
   void TapOutput(std::function<void(std::string_view)> tap) { tap_ = std::move(tap); }
   void CopyWindowSize() const;
+  // Before Attach: see Pump::Options.
+  void MaskWith(const policy::Masker& masker) { masker_ = &masker; }
 
   // Gives the caller's terminal back before we stop, and takes it again if it is ours.
   void Suspend();
@@ -60,6 +62,7 @@ class Terminal {
   StandardStreams streams_{};
   std::array<bool, 3> carries_{};
   int device_ = -1;  // One of `streams_`.
+  const policy::Masker* masker_ = nullptr;
   bool interactive_ = false;
   termios cooked_{};
   std::function<void(std::string_view)> tap_;

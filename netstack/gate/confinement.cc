@@ -89,6 +89,8 @@ platform::Filter GateFilter(const wire::GateSpec& spec) {
   // c-ares.
   allow.Any({SYS_writev});
   allow.OneOf(SYS_fcntl, 1, {F_GETFL, F_SETFL, F_SETFD});
+  // OpenSSL: libc's qsort asks how much memory there is.
+  allow.Any({SYS_sysinfo, SYS_time});
   // libc looks for a few optional files when it first needs them.
   allow.filter.rules.push_back({SYS_openat, FilterAction::kFail, {}, ENOENT});
   return allow.filter;
@@ -112,7 +114,7 @@ Result<> LeavePowers(const wire::GateSpec& spec) {
     TRY(Succeeded(setresuid(spec.uid(), spec.uid(), spec.uid())));
   }
   TRY(platform::KeepOnlyCapabilities(0));
-  // It holds the proxy's password: no core file, and no debugger of the same user.
+  // It holds secrets and the proxy's password: no core file, and no debugger of the same user.
   TRY(Succeeded(prctl(PR_SET_DUMPABLE, 0)));
   // A change of user clears this. A monitor that died meanwhile is noticed by its socket.
   return Succeeded(prctl(PR_SET_PDEATHSIG, SIGKILL));

@@ -4,6 +4,7 @@
 
 #include "base/event_loop.h"
 #include "netstack/gate/inspector.h"
+#include "netstack/gate/interceptor.h"
 
 namespace picket::gate {
 namespace {
@@ -60,6 +61,7 @@ void Connections::Open(Opening opening) {
   if (opening.guest.valid()) {
     RequireDataSocket(opening.guest.get(), opening.event.protocol() == AuditEvent::UDP);
   }
+  if (interceptor_ != nullptr) interceptor_->RefuseDatagrams(opening.route, opening.event);
   Connection* connection = Add(opening.event);
   if (connection == nullptr) {
     return Reply(opening.request, opening.event.allowed() ? ENOBUFS : EACCES);
@@ -191,6 +193,11 @@ void Connections::Join(Connection& connection) {
   if (connection.event.protocol() == AuditEvent::UDP) {
     connection.relay =
         RelayDatagrams(std::move(*guest), std::move(connection.host), route.by_name, buffers_);
+  } else if (interceptor_ != nullptr && interceptor_->Takes(route)) {
+    connection.relay = interceptor_->Intercept(std::move(*guest), std::move(connection.host), route,
+                                               connection.event);
+    if (!connection.relay) return End(connection, ENOBUFS);
+    connection.deadline = absl::InfiniteFuture();
   } else {
     auto inspector =
         route.by_name ? std::make_unique<Inspector>(NamedPort{route.host, route.port}) : nullptr;
@@ -279,6 +286,7 @@ void Connections::End(Connection& connection, int error) {
     const Traffic& traffic = connection.relay->traffic();
     event.set_bytes_sent(traffic.sent);
     event.set_bytes_received(traffic.received);
+    if (!traffic.error.empty()) event.set_error(traffic.error);
     if (!traffic.refusal.empty()) {
       event.set_allowed(false);
       event.set_rule(std::string(kSameNameRule));

@@ -19,6 +19,8 @@
 
 namespace picket::gate {
 
+class Interceptor;
+
 // How often a Unix socket whose server has no room is dialled again.
 inline constexpr int kRedialMilliseconds = 5;
 inline constexpr absl::Duration kIdleFlowTime = absl::Minutes(2);
@@ -43,6 +45,9 @@ class Connections {
  public:
   Connections(Poller& poller, Resolver& resolver, SentryChannel& sentry, size_t limit)
       : poller_(poller), resolver_(resolver), sentry_(sentry), limit_(limit) {}
+
+  // Before the first connection. `interceptor` must outlive this.
+  void InterceptWith(Interceptor& interceptor) { interceptor_ = &interceptor; }
 
   // Audits and answers the request, whether or not it was allowed.
   void Open(Opening opening);
@@ -104,6 +109,7 @@ class Connections {
   Resolver& resolver_;
   SentryChannel& sentry_;
   size_t limit_;
+  Interceptor* interceptor_ = nullptr;
   RelayBuffers buffers_;
   uint64_t last_id_ = 0;
   std::map<uint64_t, Connection> connections_;

@@ -21,6 +21,9 @@ class Gate {
     ports_.emplace(poller_, connections_, router_, std::move(view), max_ports);
   }
 
+  // Before Run. `interceptor` must outlive this.
+  void InterceptWith(Interceptor& interceptor) { connections_.InterceptWith(interceptor); }
+
   // Returns once the sentry has gone and all has been reported.
   Result<> Run();
 

@@ -20,6 +20,11 @@ class HttpWatcher : public Watcher {
   void FromServer(std::string_view bytes) override;
   bool finished() const override { return switched_ && held_.empty() && line_.empty(); }
 
+  // Where the guest's next byte will fall.
+  bool between_requests() const { return expect_ == Expect::kRequestLine && body_left_ == 0; }
+  bool in_head() const { return expect_ == Expect::kHeader; }
+  uint64_t body_left() const { return body_left_; }  // Of a body or a chunk.
+
  private:
   enum class Expect { kRequestLine, kHeader, kChunkSize, kChunkEnd, kTrailer };
 

@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "netstack/gate/confinement.h"
 #include "netstack/gate/gate.h"
+#include "netstack/gate/interceptor.h"
 #include "wire/gate_launch.h"
 #include "wire/policy.pb.h"
 
@@ -67,6 +68,7 @@ absl::Status Run() {
   Poller poller(TRY_STATUS(Explain(Own(epoll_create1(EPOLL_CLOEXEC)), kCannotStart)));
   const std::unique_ptr<Resolver> resolver = TRY_STATUS(Resolver::Create(spec, poller));
   Router router = TRY_STATUS(MakeRouter(spec));
+  std::unique_ptr<Interceptor> interceptor;
   Gate gate(poller, *resolver, std::move(router),
             {spec.published_ports().begin(), spec.published_ports().end()}, max_connections);
   if (spec.container()) {
@@ -76,6 +78,12 @@ absl::Status Run() {
 
   wire::GateReport ready;
   ready.set_ready(true);
+  // Only now, when no file can be read and no debugger can see its key.
+  if (!spec.interception().empty()) {
+    interceptor = TRY_STATUS(Interceptor::Create(spec));
+    gate.InterceptWith(*interceptor);
+    ready.set_authority(interceptor->certificate());
+  }
   TellMonitor(ready);
   return Explain(gate.Run(), "the gate cannot go on").status();
 }

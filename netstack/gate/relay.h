@@ -25,6 +25,7 @@ struct Traffic {
   uint64_t sent = 0;
   uint64_t received = 0;
   std::string refusal;  // Why the gate cut the connection, if it did.
+  std::string error;    // What else went wrong, if the gate knows more than a reset says.
   bool reset = false;
 };
 
