@@ -209,9 +209,7 @@ TEST(PolicyReaderTest, NamesTheLineAndTheNearestKey) {
 }
 
 TEST(PolicyReaderTest, RefusesWhatItCannotEnforce) {
-  for (const char* text : {"secrets:", "limits: {disk: 1G}", "network: {ca_files: [a]}",
-                           "network: {allow: [{host: a, methods: [GET]}]}",
-                           "network: {allow: [{host: a, paths: [/]}]}"}) {
+  for (const char* text : {"workspace: {mode: review}", "limits: {disk: 1G}"}) {
     EXPECT_THAT(ErrorOf(text), HasSubstr("is not implemented")) << text;
   }
 }
