@@ -133,8 +133,8 @@ absl::StatusOr<int> Execute(const RunOptions& given) {
       TRY_STATUS(sandbox::PlanNetwork(config.network, policy.network, grants, caller.environment));
   const sandbox::SecretsPlan secrets =
       TRY_STATUS(sandbox::PlanSecrets(policy, config, caller.environment));
-  TRY_STATUS(sandbox::PlanInterception(policy, secrets, {caller.environment, grants}, config.mode,
-                                       network));
+  TRY_STATUS(
+      sandbox::PlanInterception(secrets, {caller.environment, grants}, config.mode, network));
   const policy::Limits limits = policy::Tighter(options.limits, policy.limits);
   sandbox::Supervision supervision{.sentry_program = TRY_STATUS(sandbox::FindSentry()),
                                    .timeout = limits.timeout,

@@ -62,11 +62,10 @@ absl::StatusOr<RequestPolicy::Layer> RequestPolicy::ReadLayer(const wire::Networ
   return layer;
 }
 
-absl::StatusOr<RequestPolicy> RequestPolicy::Create(const wire::NetworkPolicy& rules,
-                                                    const wire::NetworkPolicy& ceiling) {
+absl::StatusOr<RequestPolicy> RequestPolicy::Create(const wire::NetworkPolicy& rules) {
   RequestPolicy policy;
   policy.own_ = TRY_STATUS(ReadLayer(rules));
-  policy.ceiling_ = TRY_STATUS(ReadLayer(ceiling));
+  policy.ceiling_ = TRY_STATUS(ReadLayer(rules.ceiling()));
   return policy;
 }
 

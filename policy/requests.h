@@ -38,8 +38,7 @@ struct RequestDecision {
 // Immutable, so thread-safe.
 class RequestPolicy {
  public:
-  static absl::StatusOr<RequestPolicy> Create(const wire::NetworkPolicy& rules,
-                                              const wire::NetworkPolicy& ceiling);
+  static absl::StatusOr<RequestPolicy> Create(const wire::NetworkPolicy& rules);
 
   // Whether requests there have to be judged.
   bool Limits(std::string_view name, uint16_t port) const;

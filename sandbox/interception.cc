@@ -42,8 +42,8 @@ absl::Status NotForContainers(std::string_view key) {
 
 }  // namespace
 
-absl::Status PlanInterception(const policy::Policy& policy, const SecretsPlan& secrets,
-                              const HostSettings& host, Mode mode, NetworkPlan& plan) {
+absl::Status PlanInterception(const SecretsPlan& secrets, const HostSettings& host, Mode mode,
+                              NetworkPlan& plan) {
   wire::NetworkPolicy rules;
   if (plan.gate && !rules.ParseFromString(plan.gate->spec.policy())) {
     return absl::InternalError("the gate's policy is malformed");
@@ -51,12 +51,10 @@ absl::Status PlanInterception(const policy::Policy& policy, const SecretsPlan& s
   TRY_STATUS(WarnOfClosedHosts(secrets, rules));
   if (!plan.gate) return absl::OkStatus();
 
-  const wire::NetworkPolicy ceiling =
-      policy.ceiling ? policy.ceiling->network : wire::NetworkPolicy();
-  const policy::RequestPolicy requests = TRY_STATUS(policy::RequestPolicy::Create(rules, ceiling));
+  const policy::RequestPolicy requests = TRY_STATUS(policy::RequestPolicy::Create(rules));
   for (const std::string& warning : requests.Warnings()) LogWarning(warning);
   std::vector<std::string> files(rules.ca_files().begin(), rules.ca_files().end());
-  files.insert(files.end(), ceiling.ca_files().begin(), ceiling.ca_files().end());
+  files.insert(files.end(), rules.ceiling().ca_files().begin(), rules.ceiling().ca_files().end());
   const std::string extra = TRY_STATUS(ReadCaFiles(files, mode, host.grants));
 
   const bool intercepts = !secrets.injections.empty() || !requests.LimitedNames().empty();
@@ -65,7 +63,6 @@ absl::Status PlanInterception(const policy::Policy& policy, const SecretsPlan& s
   wire::Interception interception;
   for (const Injection& injection : secrets.injections)
     Write(injection, *interception.add_injections());
-  interception.set_ceiling(ceiling.SerializeAsString());
   interception.set_roots(HostRoots(host.environment, host.grants) + extra);
   plan.gate->spec.set_interception(interception.SerializeAsString());
   return absl::OkStatus();
@@ -83,7 +80,7 @@ absl::Status RequireNoInterception(const policy::Policy& policy) {
     }
   }
   if (!policy.network.ca_files().empty()) return NotForContainers("the policy's 'ca_files'");
-  return policy.ceiling ? RequireNoInterception(*policy.ceiling) : absl::OkStatus();
+  return absl::OkStatus();
 }
 
 }  // namespace picket::sandbox

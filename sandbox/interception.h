@@ -9,13 +9,12 @@
 
 namespace picket::sandbox {
 
-// Leaves the plan alone if there are none, and no `ca_files`. Of `policy`, only the ceiling is
-// used: the plan has the rules, with the options' among them.
-absl::Status PlanInterception(const policy::Policy& policy, const SecretsPlan& secrets,
-                              const HostSettings& host, Mode mode, NetworkPlan& plan);
+// Leaves the plan alone if there are none, and no `ca_files`.
+absl::Status PlanInterception(const SecretsPlan& secrets, const HostSettings& host, Mode mode,
+                              NetworkPlan& plan);
 
-// For a container: an error that names the key, if `policy` or its ceiling has `secrets`,
-// `ca_files` or a rule on requests.
+// For a container: an error that names the key, if `policy` has `secrets`, `ca_files` or a rule on
+// requests.
 absl::Status RequireNoInterception(const policy::Policy& policy);
 
 }  // namespace picket::sandbox

@@ -22,6 +22,7 @@ struct Supervision {
   StandardStreams streams = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
   std::optional<int> trace;  // Borrowed.
   std::optional<std::chrono::nanoseconds> timeout;
+  policy::Masker masker;                  // For all that is relayed from the sandbox.
   std::optional<ApprovalPlan> approvals;  // If the policy may ask for any.
   policy::Masker masker;  // For all that is relayed from the sandbox.
 };

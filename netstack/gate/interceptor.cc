@@ -241,12 +241,10 @@ class Interceptor::HttpRelay : public Relay {
 absl::StatusOr<std::unique_ptr<Interceptor>> Interceptor::Create(const wire::GateSpec& spec) {
   wire::Interception interception;
   wire::NetworkPolicy rules;
-  wire::NetworkPolicy ceiling;
-  if (!interception.ParseFromString(spec.interception()) || !rules.ParseFromString(spec.policy()) ||
-      !ceiling.ParseFromString(interception.ceiling())) {
+  if (!interception.ParseFromString(spec.interception()) || !rules.ParseFromString(spec.policy())) {
     return absl::InvalidArgumentError("malformed rules on requests");
   }
-  policy::RequestPolicy policy = TRY_STATUS(policy::RequestPolicy::Create(rules, ceiling));
+  policy::RequestPolicy policy = TRY_STATUS(policy::RequestPolicy::Create(rules));
   Injector injector = TRY_STATUS(Injector::Create(interception));
   std::vector<std::string> names = policy.LimitedNames();
   std::ranges::copy(injector.Names(), std::back_inserter(names));

@@ -136,6 +136,10 @@ constexpr std::string_view kRules = R"(
     - {host: api.test, paths: ["/repos/acme/keys/**"]}
 )";
 
+bool IsIn(const std::string& folder, const std::string& text) {
+  return Execute({{"grep", "-rqF", "--", text, folder}}).exit_code == 0;
+}
+
 class SecretsTest : public testing::Test {
  protected:
   Command Guest(const Words& argv, std::string_view policy, Words options = {}) const {
@@ -144,11 +148,6 @@ class SecretsTest : public testing::Test {
     Command command = bed_.Sandboxed(argv, options);
     command.environment["TOKEN"] = kToken;
     return command;
-  }
-
-  // Whether `text` is in any file that Picket has stored.
-  bool IsStored(const std::string& text) const {
-    return Execute({{"grep", "-rqF", "--", text, bed_.state().path()}}).exit_code == 0;
   }
 
   const Testbed& bed() const { return bed_; }
@@ -188,16 +187,22 @@ TEST_F(SecretsTest, AMissingValueIsAWarningAndAnUnfitOneAnError) {
 
 TEST_F(SecretsTest, AnExposedValueIsRealAndIsMaskedInAllThatIsWritten) {
   const std::string trace = bed().outside().Path("trace");
-  const Words argv = {"sh", "-ec", R"(test "$TOKEN" = "$0"; echo "<$TOKEN>"; echo "$TOKEN" >&2
+  const std::string bundle = bed().outside().Path("bundle");
+  const Words argv = {"sh", "-ec",
+                      R"(test "$TOKEN" = "$0"; echo "<$TOKEN>"; echo "$TOKEN" | tee copy >&2
 printf %s "123456789012345678901234567890123456789$TOKEN" | base64)",
                       kToken};
-  const Outcome outcome = Execute(Guest(argv, kExpose, {"--trace", trace}));
+  const Outcome outcome = Execute(Guest(argv, kExpose, {"--trace", trace, "--bundle", bundle}));
   EXPECT_THAT(outcome,
               Prints(ContainsRegex("^<\\[secret:TOKEN]>\nMTIz.*Nzg5\\[secret:TOKEN].==\n$")));
-  EXPECT_EQ(outcome.errors, "[secret:TOKEN]\n");
+  EXPECT_THAT(outcome.errors, testing::StartsWith("[secret:TOKEN]\n"));
   EXPECT_THAT(ReadFile(trace), AllOf(HasSubstr("\"<[secret:TOKEN]\"..."), Not(HasSubstr("real"))));
-  EXPECT_TRUE(IsStored("[secret:TOKEN]"));
-  EXPECT_FALSE(IsStored(kToken));
+  for (const Words& words : {Words{"ls", "--json"}, Words{"log", "box", "--json"}}) {
+    EXPECT_THAT(Execute(bed().Picket(words)).output,
+                AllOf(HasSubstr("[secret:TOKEN]"), Not(HasSubstr(kToken))));
+  }
+  EXPECT_TRUE(IsIn(bundle, "+[secret:TOKEN]"));
+  EXPECT_FALSE(IsIn(bundle, kToken));
 }
 
 TEST_F(SecretsTest, AValueIsMaskedAcrossWrites) {
@@ -267,7 +272,7 @@ sed 1,/END/d /etc/picket/ca-extra.pem | openssl x509 -noout -text | grep -c DNS:
                                                 "GET other.test /b picket_[0-9a-f]{32}\n"
                                                 "GET api.test /basic me:REAL\n"));
   EXPECT_THAT(Log(), HasSubstr(R"("secrets":["TOKEN"])"));
-  EXPECT_FALSE(IsStored(kToken));
+  EXPECT_FALSE(IsIn(bed().state().path(), kToken));
 }
 
 TEST_F(InterceptionTest, GitPythonPipAndNodeTrustTheGateUnaided) {
@@ -447,6 +452,25 @@ raw 'SSH-2.0-client|')",
   EXPECT_EQ(
       Requests(),
       "GET api.test /repos/acme/1 -\nGET api.test /repos/acme/2 -\nGET api.test /repos/acme/3 -\n");
+}
+
+TEST_F(InterceptionTest, TheCeilingsRulesHold) {
+  if (geteuid() != 0) GTEST_SKIP() << "Only root can be the administrator.";
+  const Scratch etc;
+  etc.Write("picket/policy.yaml", R"(
+secrets: {deny: TOKEN}
+network: {allow: [{host: api.test, methods: GET}, 127.0.0.1], hosts: {api.test: 127.0.0.1}})");
+  Command command = Client("TOKEN=${TOKEN-absent}; status $api/; status -X DELETE $api/", kInject,
+                           {"--env", "TOKEN"});
+  command.user.reset();
+  const Scratch state;
+  command.environment["PICKET_STATE_DIR"] = state.path();
+  command.argv.insert(
+      command.argv.begin(),
+      {"unshare", "--mount", "sh", "-ec",
+       R"(mount -t overlay -o "lowerdir=$0:/etc" none /etc; exec "$@")", etc.path()});
+  EXPECT_THAT(Execute(command), Prints("200 403 "));
+  EXPECT_EQ(Requests(), "GET api.test / absent\n");
 }
 
 TEST_F(InterceptionTest, NoDatagramReachesAHostWithRules) {

@@ -21,9 +21,9 @@ Policy Parsed(const std::string& text, std::string_view file = "p.yaml") {
 }
 
 RequestPolicy Rules(const std::string& network, const std::string& ceiling = "") {
-  return RequestPolicy::Create(Parsed(Cat("network: {", network, "}")).network,
-                               Parsed(Cat("network: {", ceiling, "}"), "ceiling.yaml").network)
-      .value();
+  wire::NetworkPolicy rules = Parsed(Cat("network: {", network, "}")).network;
+  *rules.mutable_ceiling() = Parsed(Cat("network: {", ceiling, "}"), "ceiling.yaml").network;
+  return RequestPolicy::Create(rules).value();
 }
 
 bool Allows(const RequestPolicy& policy, const std::string& method, const std::string& path) {
