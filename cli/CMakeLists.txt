@@ -1,7 +1,7 @@
 picket_library(cli USES picket_sandbox)
 set_source_files_properties(command_line.cc PROPERTIES COMPILE_DEFINITIONS
                             "PICKET_VERSION=\"${PROJECT_VERSION}\"")
-set_source_files_properties(install_toml.cc PROPERTIES COMPILE_DEFINITIONS
+set_source_files_properties(install_toml.cc policy/settings.cc PROPERTIES COMPILE_DEFINITIONS
                             "TOML_EXCEPTIONS=0;TOML_ENABLE_FORMATTERS=0;TOML_HEADER_ONLY=1")
 
 add_executable(picket main.cc)

@@ -184,6 +184,10 @@ void AddLimitOptions(CLI::App& app, policy::Limits& limits) {
             limits.cpus, policy::ParseCpus);
   AddParsed(app, "--pids", "NUMBER", "The most processes and threads that it may have at once",
             limits.pids, policy::ParsePids);
+  AddParsed(app, "--disk", "SIZE", "End it once its own files are seen to take more, such as 1G",
+            limits.disk, policy::ParseSize);
+  AddParsed(app, "--max-output", "SIZE", "End it once it has printed more, such as 10M",
+            limits.max_output, policy::ParseSize);
 }
 
 void AddCallOptions(CLI::App& app, RunOptions& options) {
@@ -283,6 +287,53 @@ void AddInstall(CLI::App& parent, Command& chosen) {
   app.add_flag("--dry-run", options.dry_run, "Print the change as a patch, and make none");
 }
 
+void AddPolicyCheck(CLI::App& parent, Command& chosen) {
+  auto [app, options] =
+      Add<PolicyCheckOptions>(parent, chosen, "check", "Find a policy's mistakes and risks");
+  app.add_option("FILE", options.file, "The policy")->required()->type_name("");
+  app.add_flag("--strict", options.strict, "Exit with 1 for a warning too");
+  app.add_flag("--json", options.json, "Print JSON");
+}
+
+void AddPolicyExplain(CLI::App& parent, Command& chosen) {
+  auto [app, options] = Add<PolicyExplainOptions>(
+      parent, chosen, "explain", "Say what a policy allows, as a whole or of one thing");
+  app.add_option("FILE,--policy", options.file, "The policy (default: none)")->type_name("");
+  AddEach(app, "--path", "PATH", "Judge reading and writing this", options.paths, AnyText);
+  AddEach(app, "--command", "LINE", "Judge this command or pipeline", options.commands, AnyText);
+  AddEach(app, "--host", "NAME[:PORT]|URL", "Judge a connection or a request", options.hosts,
+          AnyText);
+  AddParsed(app, "--method", "METHOD", "That of a URL (default: GET)", options.method, AnyText);
+  AddEach(app, "--secret", "NAME", "Judge this variable", options.variables, AnyText);
+  app.add_flag("--json", options.json, "Print JSON");
+}
+
+void AddPolicyLearn(CLI::App& parent, Command& chosen) {
+  auto [app, options] = Add<PolicyLearnOptions>(
+      parent, chosen, "learn", "Print the least policy that a sandbox's runs needed");
+  CLI::Option* name = app.add_option("NAME", options.name, "The sandbox")->type_name("");
+  app.add_option("--file", options.file, "Read this log, such as a bundle's")
+      ->type_name("FILE")
+      ->excludes(name);
+  app.add_flag("--json", options.json, "Print JSON");
+}
+
+void AddPolicyImport(CLI::App& parent, Command& chosen) {
+  auto [app, options] = Add<PolicyImportOptions>(
+      parent, chosen, "import", "Print a policy for sandbox-runtime's or Codex's settings");
+  app.add_option("FILE", options.file, "The settings, in JSON or TOML")->required()->type_name("");
+  app.add_flag("--json", options.json, "Print JSON");
+}
+
+void AddPolicy(CLI::App& parent, Command& chosen) {
+  CLI::App& app = *parent.add_subcommand("policy", "Check, explain, learn or import a policy");
+  app.require_subcommand(1);
+  AddPolicyCheck(app, chosen);
+  AddPolicyExplain(app, chosen);
+  AddPolicyLearn(app, chosen);
+  AddPolicyImport(app, chosen);
+}
+
 // What follows `run ... --` never goes through CLI11, which gives some arguments a meaning.
 std::vector<std::string> TakeGuestCommand(std::vector<std::string>& arguments) {
   const auto dashes = std::ranges::find(arguments, "--");
@@ -329,6 +380,7 @@ absl::StatusOr<Command> ParseCommandLine(std::vector<std::string> arguments) {
   AddApprovals(app, chosen);
   AddAnswer(app, chosen, /*approve=*/true);
   AddAnswer(app, chosen, /*approve=*/false);
+  AddPolicy(app, chosen);
   AddRemove(app, chosen);
   AddDoctor(app, chosen);
   AddInstall(app, chosen);

@@ -17,6 +17,7 @@
 #include "cli/install.h"
 #include "cli/list.h"
 #include "cli/log.h"
+#include "cli/policy_tools.h"
 #include "cli/remove.h"
 #include "cli/run.h"
 
@@ -28,9 +29,10 @@ struct ShowText {
 };
 absl::StatusOr<int> Execute(const ShowText& show);
 
-using Command =
-    std::variant<ShowText, AnswerOptions, ApplyOptions, ApprovalsOptions, DiffOptions,
-                 DoctorOptions, InstallOptions, ListOptions, LogOptions, RemoveOptions, RunOptions>;
+using Command = std::variant<ShowText, AnswerOptions, ApplyOptions, ApprovalsOptions, DiffOptions,
+                             DoctorOptions, InstallOptions, ListOptions, LogOptions,
+                             PolicyCheckOptions, PolicyExplainOptions, PolicyImportOptions,
+                             PolicyLearnOptions, RemoveOptions, RunOptions>;
 
 // `arguments` are those after the program's name.
 absl::StatusOr<Command> ParseCommandLine(std::vector<std::string> arguments);

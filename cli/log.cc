@@ -152,16 +152,17 @@ absl::StatusOr<OwnedFd> OpenLog(const std::string& name) {
 
 }  // namespace
 
+absl::StatusOr<OwnedFd> OpenAuditLog(const std::string& name, const std::string& file) {
+  if (!file.empty())
+    return Explain(OpenAt(AT_FDCWD, file, O_RDONLY), Cat("cannot read '", file, "'"));
+  if (!name.empty()) return OpenLog(name);
+  return absl::InvalidArgumentError(
+      "NAME is required; `picket ls` and `picket log --list` list them");
+}
+
 absl::StatusOr<int> Execute(const LogOptions& options) {
   if (options.list) return ListKept(options);
-  if (options.name.empty() && options.file.empty()) {
-    return absl::InvalidArgumentError(
-        "NAME is required; `picket ls` and `picket log --list` list them");
-  }
-  const OwnedFd file =
-      TRY_STATUS(options.file.empty() ? OpenLog(options.name)
-                                      : Explain(OpenAt(AT_FDCWD, options.file, O_RDONLY),
-                                                Cat("cannot read '", options.file, "'")));
+  const OwnedFd file = TRY_STATUS(OpenAuditLog(options.name, options.file));
   if (options.verify) return Verify(file.get(), options);
   return file.valid() ? PrintEvents(file.get(), options) : 0;
 }

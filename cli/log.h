@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "base/fd.h"
 
 namespace picket::cli {
 
@@ -16,5 +17,8 @@ struct LogOptions {
 };
 
 absl::StatusOr<int> Execute(const LogOptions& options);
+
+// That of `file`, or else of the sandbox `name`. Invalid if the sandbox has none yet.
+absl::StatusOr<OwnedFd> OpenAuditLog(const std::string& name, const std::string& file);
 
 }  // namespace picket::cli

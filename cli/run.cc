@@ -49,6 +49,13 @@ absl::StatusOr<policy::Policy> LoadPolicy(const RunOptions& options) {
   return policy::ReadPolicy(std::move(text), file);
 }
 
+void WarnOfUncountedWrites(const sandbox::Config& config) {
+  if (config.mode != sandbox::Mode::kWorkspaceWrite && config.writable.empty()) return;
+  LogWarning(
+      "the disk limit does not count what goes straight to the host, by --rw or in workspace-write "
+      "mode");
+}
+
 int ExitStatus(const Outcome& outcome) {
   switch (outcome.kind) {
     case Outcome::Kind::kExited:
@@ -160,6 +167,9 @@ absl::StatusOr<int> Execute(const RunOptions& given) {
   sandbox::AddCommandRules(policy, spec);
   if (approval_timeout) supervision.approvals = {name, store.path(), *approval_timeout};
   imposed->Describe(spec);
+  supervision.quotas = {
+      limits.max_output, limits.disk, {places.root_layer, places.workspace_layer}};
+  if (limits.disk) WarnOfUncountedWrites(config);
   sandbox::AddSecrets(secrets, policy, spec);
   const absl::Status begun = record->Begin(store, stored, secrets.masker, spec);
   sandbox::AuditLog& audit = record->audit();

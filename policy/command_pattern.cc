@@ -297,6 +297,8 @@ Words HandedOn(const Execution& execution) {
           execution.arguments.end()};
 }
 
+absl::StatusOr<std::vector<Words>> SplitPipeline(Text text) { return Split(text); }
+
 std::string QuoteWords(const Words& words) {
   const auto is_plain = [](char letter) {
     return absl::ascii_isalnum(letter) || Text("%+,-./:=@_").find(letter) != Text::npos;

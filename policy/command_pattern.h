@@ -48,6 +48,9 @@ bool IsShell(const Reading& reading);
 // For a script whose "#!" line goes through `env`: how the arguments of env's own exec will end.
 Words HandedOn(const Execution& execution);
 
+// The words of each stage, as a rule's are read.
+absl::StatusOr<std::vector<Words>> SplitPipeline(std::string_view text);
+
 // As a shell would take them back.
 std::string QuoteWords(const Words& words);
 

@@ -47,7 +47,8 @@ std::optional<T> Lower(const std::optional<T>& one, const std::optional<T>& othe
 
 Limits Tighter(const Limits& one, const Limits& other) {
   return {Lower(one.timeout, other.timeout), Lower(one.memory, other.memory),
-          Lower(one.cpus, other.cpus), Lower(one.pids, other.pids)};
+          Lower(one.cpus, other.cpus),       Lower(one.pids, other.pids),
+          Lower(one.disk, other.disk),       Lower(one.max_output, other.max_output)};
 }
 
 std::optional<int64_t> ParseBytes(const std::string& text) {
@@ -87,6 +88,12 @@ absl::StatusOr<int64_t> ParseMemory(const std::string& text) {
   const std::optional<int64_t> bytes = ParseBytes(text);
   if (bytes && *bytes >= kLeastMemory) return *bytes;
   return Expected("a size of at least 6M, such as 512M or 1.5G", text);
+}
+
+absl::StatusOr<int64_t> ParseSize(const std::string& text) {
+  const std::optional<int64_t> bytes = ParseBytes(text);
+  if (bytes && *bytes > 0) return *bytes;
+  return Expected("a positive size, such as 10M or 1.5G", text);
 }
 
 absl::StatusOr<double> ParseCpus(const std::string& text) {

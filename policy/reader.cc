@@ -109,8 +109,8 @@ absl::Status ReadLimits(const Value& section, Limits& limits) {
                             {"memory", Parsed(limits.memory, ParseMemory)},
                             {"cpus", Parsed(limits.cpus, ParseCpus)},
                             {"pids", Parsed(limits.pids, ParsePids)},
-                            {"disk"},
-                            {"max_output"}});
+                            {"disk", Parsed(limits.disk, ParseSize)},
+                            {"max_output", Parsed(limits.max_output, ParseSize)}});
 }
 
 absl::Status ReadSections(const Value& root, Policy& policy) {

@@ -128,6 +128,7 @@ void AddRequest(const AuditEvent& event, AuditLine& line) {
 void AddCommand(const AuditEvent& event, AuditLine& line) {
   line.Texts("arguments", ListOf(event.arguments()), AuditLine::kLongText);
   if (event.arguments_left_out() > 0) line.Number("arguments_left_out", event.arguments_left_out());
+  line.TextIfAny("called", event.path(), kMaxAuditPath);
   line.TextIfAny("directory", event.directory(), kMaxAuditPath);
   if (event.parent() != 0) line.Number("parent", event.parent());
   line.TextIfAny("package", event.package()).TextIfAny("stage", event.package_stage());

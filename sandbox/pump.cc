@@ -119,7 +119,10 @@ void Pump::Copy() {
     const std::string_view piece(buffer.data(), size < 0 ? 0 : size);
     summary_.read += piece.size();
     if (options_.tap) options_.tap(piece);
-    if (!(masking ? PassMasked(*masking, piece) : Pass(piece))) return;
+    const std::string_view part = options_.admit ? options_.admit(piece) : piece;
+    // What masking holds back at a cut may be a secret's start, so it must not be given up.
+    if (part.empty() && !piece.empty()) return;
+    if (!(masking ? PassMasked(*masking, part) : Pass(part)) || part.size() < piece.size()) return;
     const bool may_resume = options_.until_hangup && size == 0 && (*events & POLLHUP) == 0;
     if (piece.empty() && !may_resume) return;
   }

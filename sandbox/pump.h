@@ -32,6 +32,8 @@ class Pump {
     std::function<std::string(std::string_view)> filter;
     // Sees each piece as it was read.
     std::function<void(std::string_view)> tap;
+    // Returns the start of each piece that may be written. If that is not all, the copying ends.
+    std::function<std::string_view(std::string_view)> admit;
     // While this is false, `from` is left for others to read.
     std::function<bool()> may_read;
     // `from` is a terminal, where input may follow an end of file.

@@ -14,6 +14,7 @@
 #include "sandbox/audit_output.h"
 #include "sandbox/line_filter.h"
 #include "sandbox/pipe.h"
+#include "sandbox/quotas.h"
 
 namespace picket::sandbox {
 namespace {
@@ -96,7 +97,8 @@ Result<> Relay::ConnectStreams(SentryPipes& pipes) {
 Result<OwnedFd> Relay::AddOutput(std::string_view name, int destination) {
   Pipe pipe = TRY(MakePipe());
   OwnedFd copy = TRY(Duplicate(destination));
-  outputs_.push_back({name, {.from = std::move(pipe.reader), .to = std::move(copy), .masker = masker_}});
+  outputs_.push_back(
+      {name, {.from = std::move(pipe.reader), .to = std::move(copy), .masker = masker_}});
   struct stat info {};
   outputs_.back().to_file = fstat(destination, &info) == 0 && S_ISREG(info.st_mode);
   return std::move(pipe.writer);
@@ -113,6 +115,12 @@ void Relay::CaptureWith(OutputCapture& capture) {
     outputs_[i].options.tap = capture.AddStream(guest_streams_[i]);
   }
   if (terminal_ != nullptr) terminal_->TapOutput(capture.AddStream("terminal"));
+}
+
+void Relay::LimitWith(Quotas& quotas) {
+  const auto admit = [&quotas](std::string_view piece) { return quotas.Admit(piece); };
+  for (size_t i = 0; i < guest_streams_.size(); ++i) outputs_[i].options.admit = admit;
+  if (terminal_ != nullptr) terminal_->LimitOutput(admit);
 }
 
 Result<> Relay::StartOutput() {

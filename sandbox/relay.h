@@ -16,6 +16,7 @@
 namespace picket::sandbox {
 
 class OutputCapture;
+class Quotas;
 
 class Relay {
  public:
@@ -28,6 +29,7 @@ class Relay {
   Result<SentryPipes> Connect(wire::Spec& spec);
   // After Connect. `capture` must outlive the relay.
   void CaptureWith(OutputCapture& capture);
+  void LimitWith(Quotas& quotas);  // The same.
   // Starts copying what the sandbox writes to its pipes.
   Result<> StartOutput();
   // Starts the rest, for a guest about to run. `master` is what came with the sentry's `ready`.

@@ -361,10 +361,12 @@ absl::StatusOr<Outcome> LaunchAndSupervise(wire::Spec spec, const Supervision& s
   }
 
   const auto capture = TRY_STATUS(Explain(OutputCapture::Create(audit), kWhat));
+  Quotas quotas(supervision.quotas, capture->failure_fd());
   Relay relay(supervision.streams, supervision.trace);
   if (!supervision.masker.empty()) relay.MaskWith(supervision.masker);
   SentryPipes pipes = TRY_STATUS(Explain(relay.Connect(spec), kWhat));
   relay.CaptureWith(*capture);
+  relay.LimitWith(quotas);
   std::unique_ptr<Approvals> approvals;
   if (supervision.approvals) {
     approvals = TRY_STATUS(Approvals::Open(*supervision.approvals, audit, relay));
@@ -375,6 +377,7 @@ absl::StatusOr<Outcome> LaunchAndSupervise(wire::Spec spec, const Supervision& s
   Launched sentry =
       TRY_STATUS(Launch(supervision.sentry_program, std::move(spec), std::move(pipes)));
   TRY_STATUS(Explain(relay.StartOutput(), kWhat));
+  quotas.StartWatching();
   Outcome outcome = Supervisor(std::move(sentry), std::move(gate), audit, relay, *signals, deadline,
                                approvals.get())
                         .Run(capture->failure_fd());
@@ -382,6 +385,10 @@ absl::StatusOr<Outcome> LaunchAndSupervise(wire::Spec spec, const Supervision& s
   // The guest's write to its pipe succeeded, so its own status does not tell of the loss.
   const absl::Status relayed = relay.Finish();
   TRY_STATUS(capture->Finish());
+  // A failure that has words of its own is not the alarm's doing.
+  if (const std::string passed = quotas.Finish(); !passed.empty() && outcome.message.empty()) {
+    return Outcome{Outcome::Kind::kSignaled, SIGKILL, passed, outcome.stats, outcome.hurried};
+  }
   if (!relayed.ok() &&
       (outcome.kind == Outcome::Kind::kExited || outcome.kind == Outcome::Kind::kSignaled)) {
     outcome.kind = Outcome::Kind::kFailed;

@@ -7,11 +7,12 @@
 #include <optional>
 #include <string>
 
-#include "sandbox/approvals.h"
 #include "policy/masker.h"
+#include "sandbox/approvals.h"
 #include "sandbox/audit_log.h"
 #include "sandbox/network.h"
 #include "sandbox/outcome.h"
+#include "sandbox/quotas.h"
 #include "sandbox/terminal.h"
 #include "wire/control.pb.h"
 
@@ -24,7 +25,8 @@ struct Supervision {
   std::optional<std::chrono::nanoseconds> timeout;
   policy::Masker masker;                  // For all that is relayed from the sandbox.
   std::optional<ApprovalPlan> approvals;  // If the policy may ask for any.
-  policy::Masker masker;  // For all that is relayed from the sandbox.
+  policy::Masker masker;                  // For all that is relayed from the sandbox.
+  Quotas::Plan quotas;
 };
 
 // When this returns, however it went, no process of the sandbox is left and the caller's terminal

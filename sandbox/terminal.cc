@@ -92,6 +92,7 @@ Result<> Terminal::StartOutput() {
   options.from = TRY(Duplicate(master_.get()));
   options.to = TRY(writable ? Duplicate(device_) : OpenAt(AT_FDCWD, "/dev/null", O_WRONLY));
   options.tap = tap_;
+  options.admit = admit_;
   output_ = TRY(Pump::Start(std::move(options)));
   return Ok{};
 }

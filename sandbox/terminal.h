@@ -35,6 +35,9 @@ class Terminal {
   absl::Status Attach(OwnedFd master);
   // Before Attach: see Pump::Options.
   void TapOutput(std::function<void(std::string_view)> tap) { tap_ = std::move(tap); }
+  void LimitOutput(std::function<std::string_view(std::string_view)> admit) {
+    admit_ = std::move(admit);
+  }
   void CopyWindowSize() const;
   // Before Attach: see Pump::Options.
   void MaskWith(const policy::Masker& masker) { masker_ = &masker; }
@@ -66,6 +69,7 @@ class Terminal {
   bool interactive_ = false;
   termios cooked_{};
   std::function<void(std::string_view)> tap_;
+  std::function<std::string_view(std::string_view)> admit_;
 
   // Destroyed from the bottom up: the pumps use the master, and raw mode outlasts the output.
   OwnedFd master_;

@@ -276,6 +276,7 @@ void Evidence::OnExec(Task& task, Tid former) {
   event.set_allowed(true);
   event.set_command(command.number);
   event.set_program(command.program);
+  if (task.loading()) event.set_path(std::string(task.loading()->plan.path));
   if (allowed) SetGrounds(allowed.mapped(), event);
   const std::string arguments = ReadStrings(task, "cmdline");
   for (const absl::string_view argument : absl::StrSplit(arguments, '\0')) {

@@ -1,0 +1,2 @@
+require('assert').strictEqual(require('../src/greet')('  Ada '), 'Hello, Ada!');
+console.log('1 test passed');
