@@ -85,7 +85,7 @@ Way FollowPath(std::string start, const std::string& path, const ReadLink& read_
   Way way{.end = std::move(start)};
   std::vector<std::string> left;  // The next name is last.
   const auto enter = [&](const std::string& target) {
-    if (target.starts_with('/')) way.end = "/";
+    if (target.starts_with('/')) way.end.assign(1, '/');
     const std::vector<std::string> names = absl::StrSplit(target, '/', absl::SkipEmpty());
     left.insert(left.end(), names.rbegin(), names.rend());
   };
