@@ -25,7 +25,6 @@ struct Supervision {
   std::optional<std::chrono::nanoseconds> timeout;
   policy::Masker masker;                  // For all that is relayed from the sandbox.
   std::optional<ApprovalPlan> approvals;  // If the policy may ask for any.
-  policy::Masker masker;                  // For all that is relayed from the sandbox.
   Quotas::Plan quotas;
 };
 
