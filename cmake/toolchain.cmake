@@ -14,7 +14,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG -D_FORTIFY_SOURCE=2")
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
-                                  ${CCACHE})
+                                  CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
 endif()
 
 # Designated initializers leave fields out on purpose.
@@ -27,14 +27,59 @@ add_link_options(-Wl,--gc-sections,-z,relro,-z,now)
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
 
-# picket_library(NAME [USES target...]) builds picket_NAME from the folder's sources. Files named
-# *main.cc are left to the folder's executables.
+# picket_batches(RESULT NAME source...) joins the sources a few at a time, since most of the time for
+# one goes on the libraries' headers. So the private names of a folder's files must differ. CMake's
+# own unity build writes absolute paths, with which ccache could not share between checkouts.
+function(picket_batches result name)
+  set(batch_size 10)
+  set(batches)
+  list(LENGTH ARGN count)
+  math(EXPR last "${count} - 1")
+  foreach(first RANGE 0 ${last} ${batch_size})
+    list(SUBLIST ARGN ${first} ${batch_size} sources)
+    set(text "")
+    foreach(source ${sources})
+      string(REPLACE "${PROJECT_BINARY_DIR}/generated/" "" source ${source})
+      string(REPLACE "${PROJECT_SOURCE_DIR}/" "" source ${source})
+      string(APPEND text "#include \"${source}\"\n")
+    endforeach()
+    set(batch ${CMAKE_CURRENT_BINARY_DIR}/${name}_${first}.cc)
+    file(CONFIGURE OUTPUT ${batch} CONTENT "${text}")
+    list(APPEND batches ${batch})
+  endforeach()
+  set(${result} ${batches} PARENT_SCOPE)
+endfunction()
+
+# picket_library(NAME [FOLDERS folder...] [USES target...]) builds picket_NAME from the sources of
+# this folder and of those named, or else of all beneath it. Files named *main.cc are left to the
+# folder's executables. One that has been given definitions of its own is compiled alone.
+# NAME_apart is never built: it gives the lint and editors a command for each of the others.
 function(picket_library name)
-  cmake_parse_arguments(arg "" "" "USES" ${ARGN})
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+  cmake_parse_arguments(arg "" "" "FOLDERS;USES" ${ARGN})
+  if(arg_FOLDERS)
+    list(TRANSFORM arg_FOLDERS APPEND /*.cc)
+    file(GLOB sources CONFIGURE_DEPENDS *.cc ${arg_FOLDERS})
+  else()
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+  endif()
   list(FILTER sources EXCLUDE REGEX "main\\.cc$")
-  add_library(picket_${name} STATIC ${sources})
+  set(alone)
+  foreach(source ${sources})
+    get_source_file_property(definitions ${source} COMPILE_DEFINITIONS)
+    if(definitions)
+      list(APPEND alone ${source})
+      list(REMOVE_ITEM sources ${source})
+    endif()
+  endforeach()
+  picket_batches(batches ${name} ${sources})
+  add_library(picket_${name} STATIC ${batches} ${alone})
   target_link_libraries(picket_${name} PUBLIC ${arg_USES})
+  add_library(${name}_apart OBJECT EXCLUDE_FROM_ALL ${sources})
+  target_link_libraries(${name}_apart PRIVATE picket_${name})
+  foreach(property COMPILE_DEFINITIONS COMPILE_OPTIONS INCLUDE_DIRECTORIES)
+    set_property(TARGET ${name}_apart PROPERTY ${property}
+                 $<TARGET_PROPERTY:picket_${name},${property}>)
+  endforeach()
 endfunction()
 
 # picket_messages(TARGET) adds the folder's Protobuf definitions to TARGET. The target "messages"
@@ -54,7 +99,10 @@ function(picket_messages target)
       DEPENDS ${definition})
     list(APPEND all_outputs ${outputs})
   endforeach()
-  target_sources(${target} PRIVATE ${all_outputs})
+  set(sources ${all_outputs})
+  list(FILTER sources INCLUDE REGEX "\\.cc$")
+  picket_batches(batches ${target}_messages ${sources})
+  target_sources(${target} PRIVATE ${batches})
   add_custom_target(${target}_messages DEPENDS ${all_outputs})
   add_dependencies(${target} ${target}_messages)
   add_dependencies(messages ${target}_messages)

@@ -11,6 +11,9 @@ endif()
 
 # Tests spend their time in other processes, and take three times as long to compile optimised.
 add_compile_options(-O0 -U_FORTIFY_SOURCE)
+# They are all built alike, so that one precompiled header serves.
+add_compile_options(-fPIC -fpch-preprocess)
+set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
 
 # The targets of the folders added before this one, and of the given ones.
 function(targets_in result)
@@ -43,13 +46,17 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
 add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC picket_base GTest::gmock GTest::gtest)
 set_source_files_properties(
-  support/stage.cc PROPERTIES COMPILE_DEFINITIONS
+  support/stage.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_DEFINITIONS
   "PICKET_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";PICKET_BUILD_DIR=\"${PROJECT_BINARY_DIR}\"")
+file(STRINGS ${PROJECT_SOURCE_DIR}/cmake/libraries.h headers REGEX "^#include")
+list(TRANSFORM headers REPLACE "#include " "")
+target_precompile_headers(test_support PRIVATE ${headers} <gmock/gmock.h>)
 
 function(picket_tests name)
   file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
   add_executable(${name} ${sources})
   target_link_libraries(${name} PRIVATE test_support GTest::gmock_main)
+  target_precompile_headers(${name} REUSE_FROM test_support)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
                        PROPERTIES TIMEOUT 600)
 endfunction()
@@ -67,6 +74,7 @@ endif()
 file(GLOB engine_sources CONFIGURE_DEPENDS engines/*.cc)
 add_executable(engine_tests ${engine_sources})
 target_link_libraries(engine_tests PRIVATE picket_shim test_support GTest::gmock_main)
+target_precompile_headers(engine_tests REUSE_FROM test_support)
 function(engine_suite name engine)
   add_test(NAME Engine.${name}
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/engines/bin/with-engine ${engine}

@@ -1,8 +1,8 @@
-picket_library(shim USES picket_base ${PROTOBUF_LITE})
 set_source_files_properties(options.cc PROPERTIES COMPILE_DEFINITIONS
                             "TOML_EXCEPTIONS=0;TOML_ENABLE_FORMATTERS=0;TOML_HEADER_ONLY=1")
 set_source_files_properties(actions.cc service.cc PROPERTIES COMPILE_DEFINITIONS
                             "PICKET_VERSION=\"${PROJECT_VERSION}\"")
+picket_library(shim USES picket_base ${PROTOBUF_LITE})
 picket_messages(picket_shim)
 # The shim only waits for others, and its messages are slow to compile at -O2.
 target_compile_options(picket_shim PRIVATE -O1)
