@@ -42,6 +42,7 @@ Json ToJson(const Request& request) {
     object["arguments"] = std::vector(subject.arguments().begin(), subject.arguments().end());
     object["directory"] = subject.directory();
     object["with_children"] = request.with_children();
+    object["only_once"] = request.only_once();
   }
   return object;
 }
@@ -79,8 +80,11 @@ absl::StatusOr<int> Execute(const AnswerOptions& options) {
     return absl::NotFoundError(Cat("no request '", options.id, "' is waiting in ", options.name,
                                    "; `picket approvals ", options.name, "` lists those that are"));
   }
-  LogInfo(Cat(options.approve ? "approved" : "refused", options.for_run ? " for the run: " : ": ",
-              Describe(reply.requests(0))));
+  const Request& request = reply.requests(0);
+  const char* span =
+      request.only_once() ? " only once, as it completes a pipeline" : " for the run";
+  LogInfo(Cat(options.approve ? "approved" : "refused", options.for_run ? span : "", ": ",
+              Describe(request)));
   return 0;
 }
 

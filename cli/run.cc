@@ -134,6 +134,7 @@ absl::StatusOr<int> Execute(const RunOptions& given) {
   const sandbox::Config& config = options.config;
   const sandbox::Store store = TRY_STATUS(sandbox::Store::Open());
   const sandbox::Grants grants = TRY_STATUS(sandbox::ResolveGrants(config, store.path()));
+  TRY_STATUS(sandbox::CheckSharesUnderCeiling(policy, grants));
   const sandbox::Caller caller = sandbox::Caller::Current();
   const auto approval_timeout = sandbox::ApprovalTimeout(policy);
   sandbox::NetworkPlan network =

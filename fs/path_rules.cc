@@ -101,6 +101,9 @@ bool Forbids(Protection protection, EntryChange change) {
 Verdict JudgeEntry(const PathJudge& judge, Node& directory, const std::string& path,
                    EntryChange change, EntryAct act) {
   if (Verdict denial = judge.Change(path, change == EntryChange::kEmptyDirectory)) return denial;
+  if (change == EntryChange::kTree && (act == EntryAct::kMake || act == EntryAct::kLink)) {
+    if (Verdict denial = judge.PutSymlink(path)) return denial;
+  }
   const PathJudge::Standing standing = judge.StandingOf(path);
   // A submodule's git directory is known only by what it holds.
   const bool forbidden = Forbids(standing.protection, change) ||
@@ -139,6 +142,8 @@ Result<Verdict> JudgeCarried(const PathJudge& judge, View& view, const NodePtr& 
   if (Verdict denial = judge.Carry(move.path, move.new_path, settled); denial || settled) {
     return denial;
   }
+  // The host may yet put there what a rule is to cover.
+  if (top->has_mounts()) return Verdict(PathJudge::DenialOfPinned());
   size_t seen = 0;
   for (std::vector<NodePtr> left = {top}; !left.empty();) {
     const NodePtr directory = std::move(left.back());
@@ -152,8 +157,11 @@ Result<Verdict> JudgeCarried(const PathJudge& judge, View& view, const NodePtr& 
       const std::string name = Cat(below, "/", entry.name);
       if (Verdict denial = judge.Carry(move.path + name, move.new_path + name, settled))
         return denial;
-      if (settled || (entry.type != DT_DIR && entry.type != DT_UNKNOWN)) continue;
+      if (settled || entry.type == DT_REG) continue;
       NodePtr child = TRY(view.Child(directory, entry.name));
+      if (child->is_symlink()) {
+        if (Verdict denial = judge.PutSymlink(move.new_path + name)) return denial;
+      }
       if (child->is_directory()) left.push_back(std::move(child));
     }
   }
@@ -201,8 +209,9 @@ Result<> CheckRulesOnEntry(Node& directory, const std::string& name, EntryChange
 Result<> CheckRulesBeneath(View& view, const NodePtr& moved, const Node& to,
                            const std::string& name) {
   const PathJudge* judge = JudgeOf(*moved);
-  if (judge == nullptr || !moved->is_directory()) return Ok{};
+  if (judge == nullptr || (!moved->is_directory() && !moved->is_symlink())) return Ok{};
   const FileUse use{true, "rename", PathOf(*moved), PathOf(to, name)};
+  if (moved->is_symlink()) return Enforce(judge->PutSymlink(use.new_path), use);
   TRY(Enforce(judge->MoveDirectory(use.path), use));
   TRY(Enforce(judge->MoveDirectory(use.new_path), use));
   return Enforce(TRY(JudgeCarried(*judge, view, moved, use)), use);

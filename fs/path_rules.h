@@ -57,7 +57,7 @@ Result<> CheckVisible(const Node& node);
 Result<> CheckRulesOnFile(Node& node, std::string_view operation);
 Result<> CheckRulesOnEntry(Node& directory, const std::string& name, EntryChange change,
                            EntryAct act);
-// For what is in `moved`, if that is a directory.
+// For what is reached through `moved`, if that is a directory or a symlink.
 Result<> CheckRulesBeneath(View& view, const NodePtr& moved, const Node& to,
                            const std::string& name);
 

@@ -146,16 +146,19 @@ size_t FirstOperand(Arguments arguments, Text valued) {
 std::optional<Reading> RunByInterpreter(const Reading& reading, const Execution& execution) {
   const Arguments arguments = reading.arguments;
   const bool shell = IsShell(reading);
-  const size_t at = FirstOperand(arguments, shell ? "-o -O" : "-W -X -r --require");
-  for (size_t i = 0; i < at; ++i) {
-    const std::string& option = arguments[i];
+  size_t at = 0;
+  while (at < arguments.size() &&
+         (IsOption(arguments[at]) || (shell && arguments[at].starts_with('+')))) {
+    const std::string& option = arguments[at++];
+    if (Lists(shell ? "--rcfile --init-file" : "-W -X -r --require", option)) ++at;
     if (option.starts_with("--")) continue;
     if (IsAmong(reading, "python") && option.starts_with("-m") && option.size() > 2) {
-      return Reading{{option.substr(2)}, "", {arguments.begin() + i + 1, arguments.end()}};
+      return Reading{{option.substr(2)}, "", {arguments.begin() + at, arguments.end()}};
     }
-    if (IsAmong(reading, "python") && option.ends_with('m')) return ReadingAt(arguments, i + 1);
+    if (IsAmong(reading, "python") && option.ends_with('m')) return ReadingAt(arguments, at);
     // The operand is then a program's text.
     if (shell ? option.find('c') != Text::npos : Lists("-c -e -p", option)) return std::nullopt;
+    if (shell && option.find_first_of("oO") != Text::npos) ++at;  // As in -euo pipefail.
   }
   return FileAt(arguments, at, execution);
 }
@@ -190,14 +193,16 @@ struct Parts {
     Text option;  // Just before this word.
     for (const std::string& word : arguments) {
       const Text before = std::exchange(option, {});
-      if (!only_operands && word == "--") {
+      if (!settled && Lists(dialect.valued, before)) {  // Whatever it looks like.
+        operands.push_back(word);
+      } else if (!only_operands && word == "--") {
         only_operands = true;
       } else if (!only_operands && IsOption(word)) {
         AddOption(dialect, word);
         if (word.find('=') == Text::npos) option = word;
       } else {
         operands.push_back(word);
-        if (settled || Lists(dialect.valued, before)) continue;
+        if (settled) continue;
         subcommands.push_back(word);
         const bool maybe_value =
             !before.empty() && dialect.valued.empty() && !Lists(dialect.plain, before);
@@ -366,6 +371,7 @@ bool CommandPattern::NamesProgram(const Reading& reading, const Execution& execu
            (named || !Lists(kMultiCall, LastName(reading.real)));
   }
   if (named || (name_ == "sh" && IsShell(reading))) return true;
+  if (name_ == "pip3" && IsAmong(reading, "pip")) return true;
   // A script by its own name, such as npm-cli.js for npm.
   return reading.is_script && !reading.real.empty() &&
          reading.names.front() == LastName(reading.real) &&

@@ -91,6 +91,7 @@ class CommandPolicy::Hearing {
         const std::string subject = Cat(rule.number, " ", QuoteWords(*matched));
         if (std::ranges::count(before_.approved, subject) > 0) verdict = Verdict::kAllow;
         decision_.standing.approved.push_back(subject);
+        decision_.asks_for_pipeline |= verdict != Verdict::kAllow && rule.patterns.size() > 1;
       }
     }
     if (finding.rule != nullptr && verdict <= finding.verdict) return;

@@ -46,6 +46,7 @@ struct CommandDecision {
   std::string rule;  // "deny git push (picket.yaml:4)". Empty if the policy says nothing.
   std::string reason;
   std::string instead;
+  bool asks_for_pipeline = false;  // An approval is then for its other stages too.
 
   // For when it runs.
   Standing standing;

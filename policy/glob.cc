@@ -123,6 +123,17 @@ std::pair<std::string, std::string> SplitAtWildcard(std::string_view pattern) {
   return {Unescape(pattern.substr(0, end)), std::string(pattern.substr(end))};
 }
 
+std::vector<std::string> RebaseGlob(std::string_view pattern, std::string_view from,
+                                    std::string_view to) {
+  const absl::StatusOr<Glob> glob = Glob::Parse(pattern);
+  std::vector<std::string> patterns;
+  for (Glob::Progress left = glob.ok() ? glob->After(from) : 0; left != 0; left >>= 1) {
+    if ((left & 1) != 0) patterns.push_back(Cat(EscapeGlob(to), pattern));
+    TakeName(pattern);
+  }
+  return patterns;
+}
+
 std::string FoldCase(std::string_view path) {
   std::string folded(path);
   absl::AsciiStrToLower(&folded);

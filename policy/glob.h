@@ -53,6 +53,10 @@ std::string EscapeGlob(std::string_view path);
 // The path before the first name with a wildcard, and the pattern's rest, from its slash on.
 std::pair<std::string, std::string> SplitAtWildcard(std::string_view pattern);
 
+// The patterns that cover in `to` what `pattern` covers in `from`. None if it is malformed.
+std::vector<std::string> RebaseGlob(std::string_view pattern, std::string_view from,
+                                    std::string_view to);
+
 // One spelling for the names that a file system which ignores case takes for one ASCII name.
 std::string FoldCase(std::string_view path);
 

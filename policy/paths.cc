@@ -40,6 +40,20 @@ absl::StatusOr<Glob> Compile(const std::string& pattern, const std::string& text
   return glob;
 }
 
+// Folding changes what `[!A-Z]` means and can empty a name, so a rule that ignores case is also
+// tried as it was written, on the path as it is.
+void AddSpellings(std::string text, std::vector<std::string>& spellings) {
+  spellings.push_back(FoldCase(text));
+  if (spellings.back() != text) spellings.push_back(std::move(text));
+}
+
+std::vector<std::string> PatternsIgnoringCase(const std::string& pattern) {
+  if (SplitAtWildcard(pattern).second.empty()) return {FoldCase(pattern)};
+  std::vector<std::string> patterns;
+  AddSpellings(pattern, patterns);
+  return patterns;
+}
+
 Glob::Progress After(const Glob& glob, const std::vector<std::string>& names) {
   Glob::Progress progress = 0;
   for (const std::string& name : names) progress |= glob.After(name);
@@ -112,8 +126,12 @@ absl::StatusOr<PathJudge> PathJudge::Create(PathRules rules) {
   for (const PathRule& rule : rules.rules) {
     if (rule.kind == Kind::kReview) continue;
     const bool allows = Allows(rule.kind);
-    Glob glob = TRY_STATUS(Compile(allows ? rule.pattern : FoldCase(rule.pattern), rule.text));
-    (allows ? judge.allowing_ : judge.refusing_).push_back({rule.kind, rule.text, std::move(glob)});
+    for (const std::string& pattern :
+         allows ? std::vector{rule.pattern} : PatternsIgnoringCase(rule.pattern)) {
+      Glob glob = TRY_STATUS(Compile(pattern, rule.text));
+      (allows ? judge.allowing_ : judge.refusing_)
+          .push_back({rule.kind, rule.text, std::move(glob)});
+    }
     judge.hides_ |= rule.kind == Kind::kHidden;
   }
   judge.given_ = std::move(rules);
@@ -138,10 +156,10 @@ std::vector<std::string> PathJudge::NamesOf(std::string_view path) const {
   return names;
 }
 
-std::vector<std::string> PathJudge::FoldedNamesOf(std::string_view path) const {
-  std::vector<std::string> names = NamesOf(path);
-  for (std::string& name : names) name = FoldCase(name);
-  return names;
+std::vector<std::string> PathJudge::SpellingsOf(std::string_view path) const {
+  std::vector<std::string> spellings;
+  for (std::string& name : NamesOf(path)) AddSpellings(std::move(name), spellings);
+  return spellings;
 }
 
 const PathRules::Tree* PathJudge::TreeOf(std::string_view path) const {
@@ -155,7 +173,7 @@ const PathRules::Tree* PathJudge::TreeOf(std::string_view path) const {
 
 Verdict PathJudge::Refuse(std::string_view path, bool only_hidden) const {
   if (refusing_.empty()) return std::nullopt;
-  const std::vector<std::string> names = FoldedNamesOf(path);
+  const std::vector<std::string> names = SpellingsOf(path);
   for (const Rule& rule : refusing_) {
     if (only_hidden && rule.kind != Kind::kHidden) continue;
     if (rule.glob.IsComplete(After(rule.glob, names))) return DenialBy(rule.kind, rule.text);
@@ -213,8 +231,24 @@ PathDenial PathJudge::DenialOfProtected() {
           "go on without the change, or ask the user to make it"};
 }
 
+Verdict PathJudge::PutSymlink(std::string_view path) const {
+  for (const std::string& name : SpellingsOf(path)) {
+    for (const Rule& rule : refusing_) {
+      if (!rule.glob.LeadsThrough(name)) continue;
+      return PathDenial{rule.text,
+                        Cat("a symlink at ", path, " would lead the rule's path elsewhere"),
+                        "use a real folder there"};
+    }
+  }
+  return std::nullopt;
+}
+
+PathDenial PathJudge::DenialOfPinned() {
+  return {"", "path rules are tied to a shared folder beneath it", "leave it where it is"};
+}
+
 Verdict PathJudge::MoveDirectory(std::string_view from) const {
-  const std::vector<std::string> names = FoldedNamesOf(from);
+  const std::vector<std::string> names = SpellingsOf(from);
   const auto moves = [&](const std::string& place) {
     const std::string folded = FoldCase(place);
     return std::ranges::any_of(names, [&](const auto& name) { return IsWithin(folded, name); });
@@ -224,14 +258,13 @@ Verdict PathJudge::MoveDirectory(std::string_view from) const {
       std::ranges::none_of(given_.aliases, moves_either)) {
     return std::nullopt;
   }
-  return PathDenial{"", "path rules are tied to a shared folder beneath it",
-                    "leave it where it is"};
+  return DenialOfPinned();
 }
 
 Verdict PathJudge::Carry(std::string_view from, std::string_view to, bool& settled) const {
   settled = true;
-  const std::vector<std::string> old_names = FoldedNamesOf(from);
-  const std::vector<std::string> new_names = FoldedNamesOf(to);
+  const std::vector<std::string> old_names = SpellingsOf(from);
+  const std::vector<std::string> new_names = SpellingsOf(to);
   for (const Rule& rule : refusing_) {
     const Glob::Progress before = After(rule.glob, old_names);
     const Glob::Progress after = After(rule.glob, new_names);
@@ -250,22 +283,26 @@ Verdict PathJudge::Carry(std::string_view from, std::string_view to, bool& settl
 absl::StatusOr<ReviewPaths> ReviewPaths::Create(const std::vector<ReviewRule>& rules) {
   ReviewPaths paths;
   for (const ReviewRule& rule : rules) {
-    Glob glob = TRY_STATUS(Compile(FoldCase(rule.pattern), rule.text));
-    paths.rules_.emplace_back(rule, std::move(glob));
+    for (const std::string& pattern : PatternsIgnoringCase(rule.pattern)) {
+      Glob glob = TRY_STATUS(Compile(pattern, rule.text));
+      paths.rules_.emplace_back(rule, std::move(glob));
+    }
   }
   return paths;
 }
 
 std::string ReviewPaths::RuleFor(std::string_view path) const {
   for (const auto& [rule, glob] : rules_) {
-    if (glob.Covers(FoldCase(Cat(rule.workspace, "/", path)))) return rule.text;
+    const std::string whole = Cat(rule.workspace, "/", path);
+    if (glob.Covers(whole) || glob.Covers(FoldCase(whole))) return rule.text;
   }
   return "";
 }
 
 std::string ReviewPaths::RuleForSymlink(std::string_view path) const {
   for (const auto& [rule, glob] : rules_) {
-    if (glob.LeadsThrough(FoldCase(Cat(rule.workspace, "/", path)))) return rule.text;
+    const std::string whole = Cat(rule.workspace, "/", path);
+    if (glob.LeadsThrough(whole) || glob.LeadsThrough(FoldCase(whole))) return rule.text;
   }
   return RuleFor(path);
 }

@@ -68,6 +68,10 @@ class PathJudge {
   Standing StandingOf(std::string_view path) const;
   static PathDenial DenialOfProtected();
 
+  // Refuses a symlink on the way to what a rule covers: the host would find the guest's files
+  // there.
+  Verdict PutSymlink(std::string_view path) const;
+  static PathDenial DenialOfPinned();
   // Refuses to move a directory at or above a place that the rules are tied to.
   Verdict MoveDirectory(std::string_view from) const;
   // For something that would get from one path to the other because a directory above it moves:
@@ -83,7 +87,8 @@ class PathJudge {
 
   // `path` and the other paths of the same host file.
   std::vector<std::string> NamesOf(std::string_view path) const;
-  std::vector<std::string> FoldedNamesOf(std::string_view path) const;
+  // The same, each also with its case folded.
+  std::vector<std::string> SpellingsOf(std::string_view path) const;
   const PathRules::Tree* TreeOf(std::string_view path) const;
   Verdict Refuse(std::string_view path, bool only_hidden) const;
   Verdict RefuseUnlisted(PathRule::Kind list, std::string_view path, bool empty_directory) const;

@@ -39,8 +39,8 @@ constexpr auto kPlainGitKeys = std::to_array<std::string_view>({
 constexpr auto kGitControls =
     std::to_array<std::string_view>({"commondir", "config", "config.worktree", "hooks"});
 
-// Where git keeps names that users choose, such as a branch called "config".
-constexpr auto kGitData = std::to_array<std::string_view>({"logs", "objects", "refs"});
+// Where in "refs" git keeps names that users choose, such as a branch called "config".
+constexpr auto kGitRefs = std::to_array<std::string_view>({"heads", "remotes", "tags"});
 
 bool Has(std::span<const std::string_view> list, std::string_view name) {
   return std::ranges::find(list, name) != list.end();
@@ -50,7 +50,7 @@ bool Has(std::span<const std::string_view> list, std::string_view name) {
 Protection InModules(Names names) {
   for (size_t i = 1; i < names.size(); ++i) {
     if (Has(kGitControls, names[i])) return Protection::kProtected;
-    if (Has(kGitData, names[i])) return Protection::kNone;
+    if (i > 1 && names[i - 1] == "refs" && Has(kGitRefs, names[i])) return Protection::kNone;
   }
   return names.size() <= 1 ? Protection::kAncestor : Protection::kNone;
 }

@@ -26,10 +26,12 @@ constexpr std::chrono::milliseconds kTerminalCheck(500);
 constexpr size_t kColumns = 64;
 constexpr size_t kMaxAnnounced = 200;
 
-// What an approval is good for.
-std::string KeyOf(const Event& subject) {
+// What an approval is good for: no more than the person was told.
+std::string KeyOf(const wire::Question& question) {
+  const Event& subject = question.subject();
   if (!subject.host().empty()) return DescribeSubject(subject);
-  return Cat(policy::QuoteWords({subject.directory(), subject.program()}), " ",
+  return Cat(question.with_children() ? "+" : "-", question.only_once() ? "+" : "-",
+             policy::QuoteWords({subject.directory(), subject.program()}), " ",
              DescribeSubject(subject));
 }
 
@@ -64,7 +66,8 @@ std::string PromptText(const std::string& name, const wire::Question& question) 
              Field(host ? "connect to" : "run", what), Field("in", subject.directory()),
              Field("program", subject.program()), Field("rule", subject.rule()),
              is_long ? Cat("The command is ", what.size(), " bytes long: read all of it.\n") : "",
-             question.with_children() ? "This also lets it start other programs.\n" : "");
+             question.with_children() ? "This also lets it start other programs.\n" : "",
+             question.only_once() ? "It completes a pipeline, so any yes is for this once.\n" : "");
 }
 
 }  // namespace
@@ -124,7 +127,7 @@ absl::Status Approvals::Take(Reporter asker, const std::string& bytes) {
       std::ranges::count(requests_, asker, &Request::asker) >= ptrdiff_t{wire::kMaxQuestions}) {
     return malformed();
   }
-  request.key = KeyOf(subject);
+  request.key = KeyOf(request.question);
   if (approved_for_run_.contains(request.key)) {
     Answer(request, true, "a person has approved it for the run");
     return absl::OkStatus();
@@ -155,6 +158,7 @@ void Approvals::Answer(const Request& request, bool approved, const std::string&
 }
 
 void Approvals::Settle(Requests::iterator request, Settlement how, std::string_view by) {
+  if (how == Settlement::kForRun && request->question.only_once()) how = Settlement::kOnce;
   Event event = request->question.subject();
   std::string reason = "whoever asked has gone";
   if (how == Settlement::kOnce) reason = "a person has approved it";
@@ -238,6 +242,7 @@ wire::ApprovalReply Approvals::Serve(const wire::ApprovalCall& call) {
     wire::ApprovalReply::Request& listed = *reply.add_requests();
     *listed.mutable_subject() = subject;
     listed.set_with_children(request->question.with_children());
+    listed.set_only_once(request->question.only_once());
     listed.set_expires(subject.time() + plan_.timeout.count());
     if (call.approval().empty()) continue;
     Settlement how = Settlement::kRefused;

@@ -117,6 +117,41 @@ void FollowSymlinks(const Map& map, std::vector<PathRule>& rules) {
   }
 }
 
+// The administrator names the host's files, wherever an option shows them.
+void AddCeiling(const PathSources& sources, policy::PathRules& rules) {
+  const policy::Workspace& ceiling = sources.policy.ceiling->workspace;
+  const Grants& grants = sources.grants;
+  // The user may have set the guest's HOME to anything.
+  const std::string home = HomeOf(sources.caller).value_or("/");
+  policy::PathRules as_guest{.workspace = grants.workspace.guest};
+  as_guest.Add(ceiling, home, true);
+  std::ranges::copy_if(as_guest.rules, std::back_inserter(rules.rules), [](const PathRule& rule) {
+    return rule.kind != Kind::kWritableUnderCeiling;
+  });
+
+  std::vector<Grant> shown = grants.shares;
+  shown.push_back(grants.workspace);
+  if (!grants.rootfs.empty()) shown.push_back({.host = grants.rootfs, .read_only = true});
+  policy::PathRules as_host{.workspace = grants.workspace.host};
+  as_host.Add(ceiling, home, true);
+  for (const PathRule& rule : as_host.rules) {
+    const bool allows = rule.kind == Kind::kWritableUnderCeiling;
+    const auto [literal, rest] = policy::SplitAtWildcard(rule.pattern);
+    const std::string real =
+        allows ? rule.pattern : EscapeGlob(FollowPath("/", literal).end) + rest;
+    for (const Grant& grant : shown) {
+      if (allows && grant.read_only && grant.guest != grants.workspace.guest) continue;
+      for (std::string& pattern : policy::RebaseGlob(real, grant.host, grant.guest)) {
+        const auto same = [&](const PathRule& other) {
+          return other.kind == rule.kind && other.pattern == pattern;
+        };
+        if (std::ranges::none_of(rules.rules, same))
+          rules.rules.push_back({rule.kind, std::move(pattern), rule.text});
+      }
+    }
+  }
+}
+
 void WarnOfIdleRules(const Map& map, const policy::PathRules& rules) {
   bool in_list = false;
   for (const PathRule& rule : rules.rules) {
@@ -226,10 +261,7 @@ absl::Status AddPathRules(const PathSources& sources, StoredSandbox& stored, wir
 
   rules.Add(policy.workspace, GuestHome(spec), false);
   WarnOfIdleRules(map, rules);
-  if (policy.ceiling) {
-    // The user may have set the guest's HOME to anything.
-    rules.Add(policy.ceiling->workspace, HomeOf(sources.caller).value_or("/"), true);
-  }
+  if (policy.ceiling) AddCeiling(sources, rules);
   FollowSymlinks(map, rules.rules);
   if (protect) ProtectControls(sources, writable, rules);
   for (const Grant& grant : writable) rules.trees.push_back(TreeOf(grant, sources.grants, protect));

@@ -53,4 +53,36 @@ absl::Status ChooseWorkspace(const policy::Policy& policy, std::optional<Mode> a
   return absl::OkStatus();
 }
 
+absl::Status CheckSharesUnderCeiling(const policy::Policy& policy, const Grants& grants) {
+  if (!policy.ceiling) return absl::OkStatus();
+  const policy::Workspace& ceiling = policy.ceiling->workspace;
+  const Mode loosest = ceiling.mode.value_or(Mode::kWorkspaceWrite);
+  const bool lists = std::ranges::count(ceiling.rules, policy::PathRule::Kind::kWritable,
+                                        &policy::PathRule::kind) > 0;
+  const Grant& workspace = grants.workspace;
+  std::vector<Grant> writable = grants.shares;
+  std::erase_if(writable, [](const Grant& share) { return share.read_only; });
+  for (const Grant& share : writable) {
+    const std::string what = Cat("--rw ", share.host, ": the administrator's policy ");
+    if (loosest != Mode::kWorkspaceWrite &&
+        (IsWithin(share.host, workspace.host) || IsWithin(workspace.host, share.host))) {
+      return absl::PermissionDeniedError(Cat(what, "allows no mode beyond ",
+                                             policy::NameOf(loosest),
+                                             ", and this would write to the workspace itself"));
+    }
+    // There it would pass for a part of the other.
+    const auto hides_in = [&](const Grant& other) {
+      return IsWithin(share.guest, other.guest) &&
+             share.host != other.host + share.guest.substr(other.guest.size());
+    };
+    if (lists && (hides_in(workspace) || std::ranges::any_of(writable, hides_in))) {
+      return absl::PermissionDeniedError(Cat(
+          what,
+          "lists the writable paths, so show it outside the workspace and other shares, not at ",
+          share.guest));
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace picket::sandbox

@@ -6,6 +6,7 @@
 #include "absl/status/status.h"
 #include "policy/reader.h"
 #include "sandbox/config.h"
+#include "sandbox/grants.h"
 
 namespace picket::sandbox {
 
@@ -14,5 +15,8 @@ namespace picket::sandbox {
 // repository's git directory as a writable share.
 absl::Status ChooseWorkspace(const policy::Policy& policy, std::optional<Mode> asked,
                              Config& config);
+
+// Refuses a writable share that would be a way round the ceiling's mode or its writable paths.
+absl::Status CheckSharesUnderCeiling(const policy::Policy& policy, const Grants& grants);
 
 }  // namespace picket::sandbox

@@ -85,6 +85,7 @@ struct CommandGuard::Question final : platform::Ticket {
   uint64_t id = 0;
   Tid tid{};
   std::string key;
+  bool for_pipeline = false;
   wire::Answer answer;
   std::atomic<bool> answered = false;
 };
@@ -158,7 +159,8 @@ std::optional<Outcome> CommandGuard::AwaitApproval(Task& task, Admitted& exec,
   Member& member = members_[task.tid()];
   policy::CommandDecision& decision = exec.decision;
   // A signal that restarts the call brings it here again, with its question still open.
-  if (member.question && member.question->key == key) {
+  if (member.question && member.question->key == key &&
+      member.question->for_pipeline == decision.asks_for_pipeline) {
     if (!member.question->answered) return platform::Park{member.question};
     const wire::Answer& answer = member.question->answer;
     decision.verdict = Verdict::kAllow;
@@ -172,6 +174,7 @@ std::optional<Outcome> CommandGuard::AwaitApproval(Task& task, Admitted& exec,
   *question.mutable_subject() = EventOf(exec.execution, decision);
   question.mutable_subject()->set_pid(task.guest_tid());
   question.set_with_children(decision.standing.exempt != member.standing.exempt);
+  question.set_only_once(decision.asks_for_pipeline);
   if (question.ByteSizeLong() > kMaxQuestion) {
     Refuse(decision, "is too long to be shown");
     return std::nullopt;
@@ -184,6 +187,7 @@ std::optional<Outcome> CommandGuard::AwaitApproval(Task& task, Admitted& exec,
   member.question->id = question.id();
   member.question->tid = task.tid();
   member.question->key = key;
+  member.question->for_pipeline = decision.asks_for_pipeline;
   task.kernel().evidence().Flush();  // So that the log has what led here first.
   config_.ask(question.SerializeAsString());
   return platform::Park{member.question};

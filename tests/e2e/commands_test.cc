@@ -182,6 +182,25 @@ TEST_P(ApprovalsTest, AnAnswerIsForOneCommandLine) {
   EXPECT_THAT(Logged("approval", "verdict"), ElementsAre("allow", "allow", "deny"));
 }
 
+TEST_P(ApprovalsTest, AnAnswerForTheRunCoversNoMoreThanWasShown) {
+  bed().workspace().Write("Makefile", "all:\n\t@make\n");
+  Process first(Under("commands: {default: require_approval}", {"make"}));
+  EXPECT_EQ(Answer("approve", {"--for-run"})["with_children"], false);
+  const Json again = Answer("deny");
+  EXPECT_EQ(again["arguments"], Json({"make"}));
+  EXPECT_EQ(again["with_children"], true);
+  EXPECT_EQ(first.Finish().exit_code, 2);
+
+  Process second(Script("commands: {require_approval: ['cat ... | sh']}", R"(
+    for word in one two; do
+      echo echo $word >script
+      { cat script; : >/tmp/$word; } | { until [ -e /tmp/$word ]; do sleep 0.01; done; sh; echo $?; }
+    done)"));
+  EXPECT_EQ(Answer("approve", {"--for-run"})["only_once"], true);
+  Answer("deny");
+  EXPECT_THAT(second.Finish(), Prints("one\n0\n126\n"));
+}
+
 TEST_P(ApprovalsTest, OthersRunOnAndASignalEndsTheWait) {
   Process run(Script(kAskTouch, R"(
     touch a & read line; kill -WINCH $!; echo alive
@@ -310,6 +329,42 @@ TEST_P(CeilingFileTest, NoPolicyOrOptionLiftsIt) {
   EXPECT_THAT(Execute(Capped("limits: {timeout: 50ms}",
                              bed().Sandboxed({"sleep", "600"}, {"--timeout", "1h"}))),
               FailsWith("timed out after 50ms"));
+}
+
+TEST_P(CeilingFileTest, ItsPathsAreTheHostsWhereverTheyAreShown) {
+  for (const char* name : {"real/key", "real/open", "cache/a", "notes/a"})
+    bed().home().Write(name, "");
+  bed().home().Symlink("keys", "real");
+  bed().workspace().Write("src/a", "");
+  const std::string ceiling =
+      "workspace: {hidden_paths: [~/keys/key], writable_paths: [src, ~/cache]}";
+  const std::string cache = bed().home().Path("cache");
+  const std::string notes = bed().home().Path("notes");
+  EXPECT_THAT(
+      Execute(Capped(ceiling, Script("{}",
+                                     Cat("try cat /h/real/key; try cat /k; try touch ", cache,
+                                         "/a; try touch b; ",
+                                         "try cat /h/real/open; try touch /c/a; try touch src/a"),
+                                     {"--workspace", ".:/w", "--ro", bed().home().path() + ":/h",
+                                      "--ro", bed().home().Path("keys/key:/k"), "--rw",
+                                      cache + ":/c", "--rw", Cat(notes, ":", cache)}))),
+      Prints("1\n1\n1\n1\n0\n0\n0\n"));
+  EXPECT_THAT(Execute(Capped(ceiling, bed().Sandboxed({"true"}, {"--workspace", ".:/w", "--rw",
+                                                                 notes + ":/w/src"}))),
+              FailsWith("lists the writable paths"));
+  EXPECT_THAT(Execute(Capped(ceiling, bed().Sandboxed({"touch", "src/b"}, {"--rw", "src"}))),
+              Succeeds());
+}
+
+TEST_P(CeilingFileTest, NoOptionLoosensItsMode) {
+  const auto touch = [&](const std::string& path, const Words& options) {
+    return Execute(Capped("workspace: {mode: review}", bed().Sandboxed({"touch", path}, options)));
+  };
+  EXPECT_THAT(touch("a", {"--mode", "workspace-write"}), Succeeds());
+  EXPECT_THAT(touch("/again/a", {"--rw", ".:/again"}), FailsWith("no mode beyond review"));
+  EXPECT_FALSE(bed().workspace().Exists("a"));
+  EXPECT_THAT(touch("/other/a", {"--rw", bed().home().path() + ":/other"}), Succeeds());
+  EXPECT_TRUE(bed().home().Exists("a"));
 }
 
 TEST_P(CeilingFileTest, OneThatCannotBeTrustedIsAnError) {

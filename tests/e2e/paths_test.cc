@@ -91,6 +91,25 @@ TEST_P(PathsTest, NothingLiftsAReadOnlyPath) {
                   "ln lib/own b", "mv staged c"});
 }
 
+TEST_P(PathsTest, NoSymlinkLeadsARulesPathElsewhere) {
+  Put({"own/pre-commit"});
+  Commit();
+  ASSERT_THAT(OnHost("git config core.hooksPath tools/git/hooks"), Succeeds());
+  ExpectVerdicts(
+      "readonly_paths: [out/gen], hidden_paths: ['conf/*.pem', '**/.env']",
+      {"ln -s own out", "ln -s own conf", "ln -s own tools", "ln -s own a; mv a out", "ln -P a out",
+       "mkdir b; ln -s ../own b/git; mv b tools", "mkdir conf; " + Exchange("conf", "a")},
+      {"mv a c", "ln -P c d", "mv b out", "ln -s ../own conf/key.txt", "mkdir -p tools/git"});
+}
+
+// The host may make the file later.
+TEST_P(PathsTest, AShareCannotBeMovedFromUnderARule) {
+  const std::string share = bed().home().path();
+  ExpectVerdicts("hidden_paths: ['/tmp/a/share/**/.env']", {"mv /tmp/a /tmp/c"},
+                 {"mkdir /tmp/d; mv /tmp/d /tmp/e"},
+                 {"--ro", share + ":/tmp/a/share", "--workspace", ".:/w", "--user", "0"});
+}
+
 TEST_P(PathsTest, OnlyListedPathsAreWritableAndGitStillCommits) {
   Put({"file", "src/a", "docs/a"});
   Commit();

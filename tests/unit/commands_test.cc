@@ -65,8 +65,9 @@ void ExpectDenies(const std::string& rule, const Words& denied, const Words& all
 TEST(CommandsTest, FindsTheSubcommand) {
   ExpectDenies("git push",
                {"git push", "/usr/bin/git -C . push origin", "env A=b /usr/bin/git -C . push",
-                "git -c a=b --no-pager push", "git --git-dir=x push", "./g push",
-                "/usr/lib/git-core/git-push origin", "/lib/ld-linux-x86-64.so.2 /usr/bin/git push"},
+                "git -c a=b --no-pager push", "git --git-dir=x push", "git --namespace -C push",
+                "git --namespace -- -C . push", "./g push", "/usr/lib/git-core/git-push origin",
+                "/lib/ld-linux-x86-64.so.2 /usr/bin/git push"},
                {"git", "git log push", "git commit -m push", "git --no-pager log push",
                 "git -C push status", "git pushy", "echo git push", "gitk push"});
   ExpectDenies("npm install",
@@ -76,6 +77,7 @@ TEST(CommandsTest, FindsTheSubcommand) {
   ExpectDenies("pip install",
                {"pip3.11 install x", "python3 -m pip install x", "python3 -Im pip install"},
                {"pip list", "pipx install", "python3 -c pip install"});
+  ExpectDenies("pip3 install", {"pip install x", "python3 -X dev -m pip install x"}, {"pip list"});
 }
 
 TEST(CommandsTest, TakesOptionsAndPathsInAnySpelling) {
@@ -89,7 +91,10 @@ TEST(CommandsTest, TakesOptionsAndPathsInAnySpelling) {
   ExpectDenies("git push --force", {"git push -f", "git push origin main --force"}, {"git push"});
   ExpectDenies("find -delete", {"find . -delete"}, {"find . -depth -ls -type f"});
   ExpectDenies("curl -X POST", {"curl -XPOST a", "curl a -X POST"}, {"curl -X GET a"});
-  ExpectDenies("./run", {"./run", "/w/run a", "sh ./run"}, {"/other/run", "sh -c ./run"});
+  ExpectDenies("./run",
+               {"./run", "/w/run a", "sh ./run", "bash -euo pipefail run",
+                "bash -o noclobber +x --rcfile a run"},
+               {"/other/run", "sh -c ./run", "bash -o", "bash -euo pipefail other run"});
 }
 
 TEST(CommandsTest, JudgesAScriptAndItsInterpreter) {

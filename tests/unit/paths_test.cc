@@ -67,6 +67,24 @@ TEST(PathJudgeTest, RefusesWhateverTheCaseAndAllowsOnlyAsWritten) {
   EXPECT_EQ(judge.Change("/w[1]/SRC/a").value().rule, "writable_paths [src] (p.yaml:1)");
 }
 
+TEST(PathJudgeTest, IgnoringCaseTakesNothingFromARule) {
+  const std::pair<std::string, std::string> cases[] = {
+      {"[!A-Z]*", "key"}, {"[!a-z]*", "Key"}, {"[[:upper:]]*", "Key"}, {"A/*/key", "A/\u200b/key"}};
+  for (const auto& [pattern, path] : cases) {
+    const PathJudge judge = Judge(Rules("hidden_paths: ['in/" + pattern + "']"));
+    EXPECT_TRUE(judge.Read("/w[1]/in/" + path)) << pattern;
+    EXPECT_FALSE(judge.Read("/w[1]/out/" + path)) << pattern;
+    EXPECT_EQ(ReviewPaths::Create({{"/W", "/W/" + pattern, "rule"}})->RuleFor(path), "rule");
+  }
+}
+
+TEST(GlobTest, MovesWithAFolder) {
+  EXPECT_THAT(RebaseGlob("/a/b/*.pem", "/a", "/[x]"), testing::ElementsAre("/\\[x]/b/*.pem"));
+  EXPECT_THAT(RebaseGlob("/a", "/a/b", "/x"), testing::ElementsAre("/x"));
+  EXPECT_THAT(RebaseGlob("/**/b/c", "/a/b", "/x"), testing::IsSupersetOf({"/x/**/b/c", "/x/c"}));
+  EXPECT_THAT(RebaseGlob("/a/b", "/c", "/x"), testing::IsEmpty());
+}
+
 TEST(PathJudgeTest, TheCeilingHoldsBesideThePolicyAndInShares) {
   const PathJudge judge = Judge(Rules("writable_paths: [a, b]", "writable_paths: [b, c]"));
   EXPECT_FALSE(judge.Change("/w[1]/b"));

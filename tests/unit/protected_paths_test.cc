@@ -6,10 +6,12 @@ namespace picket::policy {
 namespace {
 
 TEST(ProtectedPathsTest, ProtectsWhatTheHostWouldRun) {
-  for (const char* path : {".git/hooks", ".git/hooks/pre-commit", ".git/config", ".GIT/Config",
-                           ".git/modules/a/b/hooks/post-checkout", ".vscode/tasks.json", ".envrc",
-                           ".git/worktrees/topic/config.worktree", "picket.yaml", "a/b/.git/config",
-                           ".git/worktrees/topic/commondir", ".git/hook\u017f/x", ".bashrc"}) {
+  for (const char* path :
+       {".git/hooks", ".git/hooks/pre-commit", ".git/config", ".GIT/Config",
+        ".git/modules/a/b/hooks/post-checkout", ".vscode/tasks.json", ".envrc",
+        ".git/worktrees/topic/config.worktree", "picket.yaml", "a/b/.git/config",
+        ".git/worktrees/topic/commondir", ".git/hook\u017f/x", ".bashrc",
+        ".git/modules/src/logs/config", ".git/modules/a/refs/b/hooks/post-merge"}) {
     EXPECT_EQ(ProtectionOf(path), Protection::kProtected) << path;
   }
 }
@@ -21,8 +23,9 @@ TEST(ProtectedPathsTest, MarksTheFoldersOnTheWay) {
 }
 
 TEST(ProtectedPathsTest, LeavesOrdinaryWorkAlone) {
-  for (const char* path : {"", "src/config", "hooks", ".gitignore", ".git/index",
-                           ".git/refs/heads/config", ".git/modules/a/refs/heads/hooks"}) {
+  for (const char* path :
+       {"", "src/config", "hooks", ".gitignore", ".git/index", ".git/refs/heads/config",
+        ".git/modules/a/refs/heads/hooks", ".git/modules/a/logs/refs/remotes/origin/config"}) {
     EXPECT_EQ(ProtectionOf(path), Protection::kNone) << path;
   }
 }
