@@ -19,6 +19,15 @@ void Log(spdlog::level::level_enum level, std::string_view label, std::string_vi
   kLogger->log(level, std::string(label) + Printable(message));
 }
 
+// Not the joiners and the common variation selectors, which emoji and some scripts need.
+bool ReordersOrHides(char32_t code) {
+  const auto within = [code](char32_t first, char32_t last) {
+    return code >= first && code <= last;
+  };
+  return code == 0x61c || code == 0x200b || within(0x200e, 0x200f) || within(0x2028, 0x202e) ||
+         within(0x2060, 0x206f) || code == 0xfeff || within(0xe0000, 0xe0fff);
+}
+
 // The length of the harmless character that starts `text`, or 0.
 size_t HarmlessLength(std::string_view text) {
   const auto first = static_cast<unsigned char>(text[0]);
@@ -33,8 +42,7 @@ size_t HarmlessLength(std::string_view text) {
   // Below these a form is overlong or, with two bytes, a C1 control.
   constexpr std::array<char32_t, 5> kLeast = {0, 0, 0xa0, 0x800, 0x10000};
   const bool invalid = code < kLeast[length] || code > 0x10ffff || (code >> 11) == 0xd800 >> 11;
-  const bool reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-  return invalid || reorders ? 0 : length;
+  return invalid || ReordersOrHides(code) ? 0 : length;
 }
 
 }  // namespace

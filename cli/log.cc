@@ -11,6 +11,7 @@
 #include "base/status.h"
 #include "base/strings.h"
 #include "cli/json.h"
+#include "fs/changes/content.h"
 #include "sandbox/audit_chain.h"
 #include "sandbox/audit_line.h"
 #include "sandbox/kept_logs.h"
@@ -87,27 +88,36 @@ struct Verification {
     }
     if (covered == 0) return "the log has no chain";
     if (covered < lines) return Cat("the lines after line ", covered, " are not in the chain");
+    if (unfinished) return Cat("what follows line ", lines, " is unfinished, and not in the chain");
     return "";
   }
 
   size_t lines = 0;
   size_t covered = 0;  // Up to the last that states its hash.
   size_t first_broken = 0;
+  bool unfinished = false;
 };
 
 absl::StatusOr<int> Verify(int file, const LogOptions& options) {
   AuditChain chain;
   Verification found;
+  uint64_t bytes = 0;
   const auto follow = [&](std::string_view line) {
     const AuditChain::Link link = chain.Follow(line);
     ++found.lines;
+    bytes += line.size() + 1;
     if (link != AuditChain::Link::kUnstated) found.covered = found.lines;
     if (link == AuditChain::Link::kBroken && found.first_broken == 0) {
       found.first_broken = found.lines;
     }
     return absl::OkStatus();
   };
-  if (file >= 0) TRY_STATUS(sandbox::ForEachLine(file, follow));
+  if (file >= 0) {
+    // Taken first, since the log of a running sandbox grows.
+    const uint64_t size = TRY_STATUS(Explain(fs::changes::SizeOf(file), "cannot read the log"));
+    TRY_STATUS(sandbox::ForEachLine(file, follow));
+    found.unfinished = bytes < size;
+  }
   const std::string problem = found.Problem();
   if (options.json) {
     TRY_STATUS(PrintJson({{"verified", problem.empty()},

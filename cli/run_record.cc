@@ -1,6 +1,7 @@
 #include "cli/run_record.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "absl/strings/ascii.h"
 #include "absl/time/clock.h"
@@ -59,10 +60,13 @@ std::vector<std::string> WideningOptions(const sandbox::Config& config) {
   return options;
 }
 
-std::string ReviewReason(const policy::ReviewPaths& review, std::string_view path) {
-  if (policy::ProtectionOf(path) != policy::Protection::kProtected)
-    return review.RuleForSymlink(path);
-  return "a protected path: it can make the host run code later";
+// For what `apply` holds back. No directory is among these, so one that stands for `.git` counts.
+std::string ReviewReason(const policy::ReviewPaths& review, const sandbox::ChangedFile& file) {
+  if (policy::ProtectionOf(file.path) != policy::Protection::kNone) {
+    return "a protected path: it can make the host run code later";
+  }
+  const bool symlink = S_ISLNK(file.old_mode) || S_ISLNK(file.new_mode);
+  return symlink ? review.RuleForSymlink(file.path) : review.RuleFor(file.path);
 }
 
 const char* EndingName(const Outcome& outcome) {

@@ -1,16 +1,25 @@
 #include "policy/masker.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <set>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/str_split.h"
 #include "base/strings.h"
 
 namespace picket::policy {
 namespace {
 
 constexpr size_t kSlight = 3;
+// From these lengths on, a value in small letters and a word of a value are no ordinary text.
+constexpr size_t kShortestFolded = 16;
+constexpr size_t kShortestWord = 32;
+// So that a stream holds back only so much.
+constexpr size_t kMaxColour = 32;
+constexpr int kMaxInGap = 8;
 
 // A match is the number of bytes that it takes, or one of these.
 constexpr size_t kNo = 0;
@@ -72,13 +81,50 @@ size_t MatchLineEnd(std::string_view text) {
   return kNo;
 }
 
+// A terminal's code for a colour, or the one for erasing that grep and gcc put after each.
+size_t MatchColour(std::string_view text) {
+  constexpr std::string_view kStart = "\x1b[";
+  if (const size_t match = MatchExactly(text, kStart); match != kStart.size()) return match;
+  const size_t end = text.substr(0, kMaxColour).find_first_not_of("0123456789;", kStart.size());
+  if (end == text.npos) return text.size() < kMaxColour ? kUnfinished : kNo;
+  return text[end] == 'm' || text[end] == 'K' ? end + 1 : kNo;
+}
+
+// What may stand between two bytes of a value: colours, and one line end if it `wraps`.
+size_t MatchGap(std::string_view text, bool wraps) {
+  size_t at = 0;
+  for (int count = 0; count < kMaxInGap && at < text.size(); ++count) {
+    size_t match = text[at] == '\x1b' ? MatchColour(text.substr(at)) : kNo;
+    if (match == kNo && std::exchange(wraps, false)) match = MatchLineEnd(text.substr(at));
+    if (match == kUnfinished) return kUnfinished;
+    if (match == kNo) break;
+    at += match;
+  }
+  return at;
+}
+
+struct Coloured {
+  std::string text;
+  std::string colours;
+};
+
+Coloured Separate(std::string_view text) {
+  Coloured parts;
+  while (!text.empty()) {
+    const size_t colour = std::min(MatchColour(text), text.size());
+    (colour == kNo ? parts.text : parts.colours) += text.substr(0, std::max<size_t>(colour, 1));
+    text.remove_prefix(std::max<size_t>(colour, 1));
+  }
+  return parts;
+}
+
 size_t MatchLoosely(std::string_view text, std::string_view wanted, bool base64) {
   size_t at = 0;
   for (const char byte : wanted) {
-    if (base64 && at > 0 && at < text.size()) {
-      const size_t wrap = MatchLineEnd(text.substr(at));
-      if (wrap == kUnfinished) return kUnfinished;
-      at += wrap;
+    if (at > 0) {
+      const size_t gap = MatchGap(text.substr(at), base64);
+      if (gap == kUnfinished) return kUnfinished;
+      at += gap;
     }
     if (at == text.size()) return kUnfinished;
     const size_t match = MatchByte(text.substr(at), byte, base64);
@@ -95,12 +141,30 @@ std::string Base64Core(std::string_view value, size_t offset) {
   return all.substr(first, (offset + value.size()) * 8 / 6 - first);
 }
 
+// The value, and what becomes of it in ways that no matching of single bytes would find.
+std::set<std::string> Spellings(const std::string& value) {
+  using Json = nlohmann::json;
+  std::set<std::string> spellings = {value};
+  if (!std::ranges::all_of(value, absl::ascii_isascii)) {
+    const std::string quoted =
+        Json(value).dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+    spellings.insert(quoted.substr(1, quoted.size() - 2));
+  }
+  // A client may take it for a host's name.
+  if (value.size() >= kShortestFolded) spellings.insert(absl::AsciiStrToLower(value));
+  // Its lines may be joined, indented or marked, as by `echo $KEY` and `git diff`.
+  for (const absl::string_view word : absl::StrSplit(value, absl::ByAnyChar(" \t\r\n"))) {
+    if (word.size() >= kShortestWord) spellings.emplace(word);
+  }
+  return spellings;
+}
+
 }  // namespace
 
 bool Masker::Add(std::string_view name, std::string_view value) {
   const std::string core(absl::StripAsciiWhitespace(Absl(value)));
   if (core.size() < kShortest) return false;
-  AddForm({std::string(name), core});
+  for (const std::string& spelling : Spellings(core)) AddForm({std::string(name), spelling});
   for (const size_t offset : {0, 1, 2}) {
     AddForm({std::string(name), Base64Core(core, offset), true});
   }
@@ -108,16 +172,19 @@ bool Masker::Add(std::string_view name, std::string_view value) {
 }
 
 void Masker::AddForm(Form form) {
-  for (size_t byte = 0; byte < may_start_.size(); ++byte) {
+  for (size_t byte = 0; byte < by_start_.size(); ++byte) {
     const char first = static_cast<char>(byte);
-    may_start_[byte] |= MatchByte({&first, 1}, form.bytes[0], form.base64) != kNo;
+    if (MatchByte({&first, 1}, form.bytes[0], form.base64) != kNo) {
+      by_start_[byte].push_back(forms_.size());
+    }
   }
   forms_.push_back(std::move(form));
 }
 
 Masker::Finding Masker::Find(std::string_view text) const {
   Finding finding;
-  for (const Form& form : forms_) {
+  for (const size_t index : by_start_[static_cast<uint8_t>(text[0])]) {
+    const Form& form = forms_[index];
     // Both, since a value may itself hold what looks like an escape.
     for (const size_t match : {text[0] == form.bytes[0] ? MatchExactly(text, form.bytes) : kNo,
                                MatchLoosely(text, form.bytes, form.base64)}) {
@@ -199,12 +266,11 @@ std::string MaskingStream::Scan(bool hold) {
 void MaskingStream::Cover(size_t start, size_t end, const std::string& name, std::string& out) {
   if (end <= done_) return;
   PassUpTo(start, out);
+  const std::string_view covered = std::string_view(window_).substr(done_, end - done_);
   if (style_ == Style::kNamed) {
-    out += Label(name);
+    out += Label(name) + Separate(covered).colours;
   } else {
-    for (const char byte : std::string_view(window_).substr(done_, end - done_)) {
-      out += byte == '\r' || byte == '\n' ? byte : '*';
-    }
+    for (const char byte : covered) out += byte == '\r' || byte == '\n' ? byte : '*';
   }
   done_ = end;
 }
@@ -217,8 +283,9 @@ void MaskingStream::PassUpTo(size_t end, std::string& out) {
 
 // Wrapped base64 may begin at the end of any line, and a line must not wait for the next.
 bool MaskingStream::IsSlight(std::string_view begun) const {
-  const size_t length = begun.find_last_not_of("\r\n") + 1;
-  return length <= kSlight && (style_ == Style::kNamed || length < begun.size());
+  const std::string text = Separate(begun).text;
+  const size_t length = text.find_last_not_of("\r\n") + 1;
+  return length <= kSlight && (style_ == Style::kNamed || length < text.size());
 }
 
 }  // namespace picket::policy

@@ -1,8 +1,9 @@
 // Hides known values in text and in streams. Pure.
 //
 // A value is found as it is; with any of its bytes percent-encoded or escaped as JSON and C do; and
-// in base64 at any offset, in either alphabet, wrapped or not. This stops accidents. A guest that
-// holds a value can always write it in some other way.
+// in base64 at any offset, in either alphabet, wrapped or not; all also with a terminal's colours
+// inside. A long value is found in small letters too, and so is each long word of one on its own.
+// This stops accidents. A guest that holds a value can always write it in some other way.
 #pragma once
 
 #include <array>
@@ -48,15 +49,15 @@ class Masker {
   };
 
   void AddForm(Form form);
-  bool MayStart(char byte) const { return may_start_[static_cast<uint8_t>(byte)]; }
+  bool MayStart(char byte) const { return !by_start_[static_cast<uint8_t>(byte)].empty(); }
   Finding Find(std::string_view text) const;
 
   std::vector<Form> forms_;
-  std::array<bool, 256> may_start_{};
+  std::array<std::vector<size_t>, 256> by_start_;  // The forms that may begin with each byte.
 };
 
 // Masks one stream, however it is cut into pieces. It holds back only what may be the start of a
-// value, so never more than a few times the longest one. `masker` must outlive it.
+// value, so an amount that the longest one bounds. `masker` must outlive it.
 class MaskingStream {
  public:
   enum class Style {

@@ -68,7 +68,8 @@ bool OutputCapture::WriteSome(Stream& stream, bool at_end) {
 absl::Status OutputCapture::Finish() {
   absl::Status status;
   for (Stream& stream : streams_) {
-    stream.unwritten.append(stream.masking.Finish());
+    // A limit or a signal may have cut the stream in the middle of a value.
+    stream.unwritten.append(audit_.masker().MaskCut(stream.masking.Finish()));
     KeepTail(stream.unwritten, stream.left_out);
     while (WriteSome(stream, /*at_end=*/true)) {
     }

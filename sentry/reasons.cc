@@ -27,9 +27,11 @@ constexpr size_t kMaxPart = 400;
 constexpr int kBurst = 10;
 constexpr absl::Duration kInterval = absl::Seconds(1);
 
+// Cuts between words, since the monitor could not mask the first half of a secret.
 std::string Shown(std::string_view text) {
-  const std::string printable = Printable(text.substr(0, kMaxPart + 1));
-  return printable.size() > kMaxPart ? Printable(printable.substr(0, kMaxPart)) + "..." : printable;
+  std::string printable = Printable(text.substr(0, kMaxPart + 1));
+  if (printable.size() <= kMaxPart) return printable;
+  return printable.substr(0, printable.find_last_of(" ?", kMaxPart - 1) + 1) + "...";
 }
 
 std::string Subject(const AuditEvent& event) {

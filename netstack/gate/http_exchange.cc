@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "netstack/gate/channels.h"
+#include "wire/audit_limits.h"
 
 namespace picket::gate {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 using policy::RequestDecision;
 
 // So that an event fits in a message.
-constexpr size_t kMaxText = 2048;
+constexpr size_t kMaxText = wire::kMaxAuditText;
 constexpr size_t kMaxMethod = 64;
 constexpr size_t kMaxSecrets = 16;
 
@@ -25,6 +26,11 @@ constexpr auto kOverrides =
 RequestDecision Unjudgeable(std::string reason) {
   return {false, std::string(kOnlyRequestsRule), std::move(reason),
           "send this host ordinary HTTP/1.1 requests"};
+}
+
+std::string Cut(const std::string& text, size_t limit) {
+  if (text.size() <= limit) return text;
+  return Cat(text.substr(0, limit - wire::kCutMark.size()), wire::kCutMark);
 }
 
 bool ImitatesFraming(const HttpHead::Field& field) {
@@ -231,12 +237,12 @@ void HttpExchange::Answer(std::string_view status, std::string_view text) {
 wire::AuditEvent HttpExchange::EventFor(const RequestDecision& decision) const {
   wire::AuditEvent event = connection_;
   event.set_type(wire::AuditEvent::HTTP);
-  event.set_method(request_.method.substr(0, kMaxMethod));
-  event.set_path(request_.target.substr(0, kMaxText));
+  event.set_method(Cut(request_.method, kMaxMethod));
+  event.set_path(Cut(request_.target, kMaxText));
   event.set_allowed(decision.allowed);
-  event.set_rule(decision.rule.substr(0, kMaxText));
-  event.set_reason(decision.reason.substr(0, kMaxText));
-  event.set_instead(decision.instead.substr(0, kMaxText));
+  event.set_rule(Cut(decision.rule, kMaxText));
+  event.set_reason(Cut(decision.reason, kMaxText));
+  event.set_instead(Cut(decision.instead, kMaxText));
   return event;
 }
 

@@ -8,6 +8,7 @@
 #include "base/status.h"
 #include "netstack/gate/channels.h"
 #include "netstack/gate/http_exchange.h"
+#include "wire/gate_launch.h"
 #include "wire/policy.pb.h"
 #include "wire/secrets.pb.h"
 
@@ -98,12 +99,13 @@ class Link {
   std::string error_;
 };
 
+bool IsLoopback(const policy::IpAddress& address) {
+  return policy::Classify(address).space == policy::AddressSpace::kLoopback;
+}
+
 // What goes there stays on this machine.
 bool LeadsToLoopback(const Route& route) {
-  return route.proxy == nullptr &&
-         std::ranges::all_of(route.addresses, [](const policy::IpAddress& address) {
-           return policy::Classify(address).space == policy::AddressSpace::kLoopback;
-         });
+  return route.proxy == nullptr && std::ranges::all_of(route.addresses, IsLoopback);
 }
 
 }  // namespace
@@ -116,6 +118,7 @@ class Interceptor::HttpRelay : public Relay {
       : owner_(owner),
         name_(route.host),
         loopback_(LeadsToLoopback(route)),
+        leads_back_(owner.LeadsSecretBack(route)),
         guest_(std::move(guest), traffic_.received),
         host_(std::move(host), traffic_.sent),
         exchange_(owner.policy_, owner.injector_, event) {
@@ -157,8 +160,10 @@ class Interceptor::HttpRelay : public Relay {
     }
     if (TRY(Receive(guest_.fd(), first, MSG_PEEK)).empty()) return Errno{EPIPE};
     started_ = true;
-    if (first[0] == kTlsHandshake) {
-      guest_.StartTls(owner_.authority_->Accept(name_));
+    if (first[0] == kTlsHandshake) guest_.StartTls(owner_.authority_->Accept(name_));
+    if (leads_back_) {
+      exchange_.ServerEnded("that port is published by this sandbox, which may not have a secret");
+    } else if (first[0] == kTlsHandshake) {
       host_.StartTls(owner_.authority_->Connect(name_));
       if (host_.ended()) exchange_.ServerEnded(host_.error());
     } else {
@@ -229,6 +234,7 @@ class Interceptor::HttpRelay : public Relay {
   Interceptor& owner_;
   std::string name_;
   bool loopback_;
+  bool leads_back_;
   Link guest_;
   Link host_;
   HttpExchange exchange_;
@@ -249,6 +255,10 @@ absl::StatusOr<std::unique_ptr<Interceptor>> Interceptor::Create(const wire::Gat
   std::vector<std::string> names = policy.LimitedNames();
   std::ranges::copy(injector.Names(), std::back_inserter(names));
   std::unique_ptr<Interceptor> made(new Interceptor(std::move(policy), std::move(injector)));
+  for (int i = 0; i < spec.published_ports_size(); ++i) {
+    const Result<Endpoint> bound = LocalEndpoint(wire::kGateFirstListenerFd + i);
+    made->published_.insert(TRY_STATUS(Explain(bound, "cannot find a published port")).port);
+  }
   made->authority_ = TRY_STATUS(TlsAuthority::Create(names, interception.roots()));
   return made;
 }
@@ -256,6 +266,11 @@ absl::StatusOr<std::unique_ptr<Interceptor>> Interceptor::Create(const wire::Gat
 bool Interceptor::Takes(const Route& route) const {
   return route.by_name &&
          (policy_.Limits(route.host, route.port) || injector_.Serves({route.host, route.port}));
+}
+
+bool Interceptor::LeadsSecretBack(const Route& route) const {
+  return published_.contains(route.port) && std::ranges::any_of(route.addresses, IsLoopback) &&
+         injector_.Serves({route.host, route.port});
 }
 
 void Interceptor::RefuseDatagrams(const Route& route, wire::AuditEvent& event) const {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -36,9 +37,13 @@ class Interceptor {
   Interceptor(policy::RequestPolicy policy, Injector injector)
       : policy_(std::move(policy)), injector_(std::move(injector)) {}
 
+  // Whether the guest would be the server, and so would read an injected value.
+  bool LeadsSecretBack(const Route& route) const;
+
   policy::RequestPolicy policy_;
   Injector injector_;
   std::unique_ptr<TlsAuthority> authority_;
+  std::set<uint16_t> published_;  // The host's ports.
   size_t relays_ = 0;
 };
 

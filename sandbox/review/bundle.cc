@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "base/log.h"
 #include "base/status.h"
@@ -92,6 +93,7 @@ absl::Status WriteBundle(const BundleFolder& folder, const BundlePlan& plan,
   Dossier dossier{.sandbox = plan.sandbox,
                   .task = masker.Mask(plan.task),
                   .command = CommandLine(command),
+                  .options = masker.Mask(absl::StrJoin(plan.options, " ")),
                   .mode = plan.mode,
                   .exit_status = plan.exit_status,
                   .base_commit = plan.base_commit,

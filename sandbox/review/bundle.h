@@ -30,8 +30,8 @@ struct BundlePlan {
   std::optional<std::string> policy;
   std::optional<std::string> ceiling;
   policy::Artifacts artifacts;
-  // Why a path of the workspace needs a reviewer's eye. Empty if it does not.
-  std::function<std::string(std::string_view path)> review_reason;
+  // Why a change needs a reviewer's eye. Empty if it does not.
+  std::function<std::string(const ChangedFile&)> review_reason;
   int exit_status = 0;
 };
 

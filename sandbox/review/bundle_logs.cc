@@ -21,7 +21,8 @@ std::string WithoutColours(std::string_view text) {
   std::string plain;
   for (size_t at = 0; (at = text.find(kStart)) != text.npos;) {
     const size_t end = text.find_first_not_of("0123456789;", at + kStart.size());
-    const bool colour = end != text.npos && text[end] == 'm';
+    // grep and gcc put an erasure after each.
+    const bool colour = end != text.npos && (text[end] == 'm' || text[end] == 'K');
     plain += text.substr(0, colour ? at : at + 1);
     text.remove_prefix(colour ? end + 1 : at + 1);
   }

@@ -44,7 +44,7 @@ class PatchWriter {
                             : file.new_mode == 0 ? "deleted"
                                                  : "modified",
                   .note = ModeNote(file)};
-    const std::string reason = plan_.review_reason(file.path);
+    const std::string reason = plan_.review_reason(file);
     if (!reason.empty()) dossier_.review_paths.Add({diff.path, masker_.Mask(reason)});
     if (fs::changes::IsInGitDirectory(file.path)) {
       ++in_git_;
@@ -77,9 +77,14 @@ class PatchWriter {
     patched_ += before.size() + after.size();
     for (const std::string& name : masker_.NamesIn(Cat(file.path, "\n", after))) {
       dossier_.secrets.Add({diff.path, Cat("holds the value of ", name, ", which is masked here")});
+      diff.has_secret = true;
     }
     if (!masker_.NamesIn(before).empty()) {
       AddNote(diff, "A secret in it is masked, so the patch may not apply.");
+    }
+    // One such byte, in a comment, would keep all of a program's changes off the page.
+    if (!before.empty() && before.find('\0') == before.npos && after.find('\0') != after.npos) {
+      dossier_.omissions.Add({diff.path, "was text and is now binary, so no diff is shown"});
     }
     constexpr std::string_view kWhat = "cannot hold it";
     std::string patch;
@@ -113,6 +118,7 @@ class PatchWriter {
       if (line[0] == '+') ++diff.added;
       if (const auto kind = line[0] == '+' ? KeyKindIn(line) : std::nullopt) {
         dossier_.secrets.Add({Cat(diff.path, ":", number), Cat("looks like ", *kind)});
+        diff.has_secret = true;
       }
       cut = cut || diff.hunks.size() + line.size() >= std::min(room, kMaxShownOfFile);
       if (!cut) diff.hunks.append(line).push_back('\n');

@@ -41,6 +41,7 @@ struct FileDiff {
   std::string status;  // "added", "deleted" or "modified".
   std::string note;    // On its type or mode, or why `hunks` is not the whole.
   bool for_review = false;
+  bool has_secret = false;
   bool installed = false;  // See IsInstalledFile.
   size_t added = 0;
   size_t removed = 0;
@@ -51,6 +52,7 @@ struct Dossier {
   std::string sandbox;
   std::string task;
   std::string command;
+  std::string options;  // Those that add to the policy.
   std::string mode;
   std::string ending;
   int exit_status = 0;

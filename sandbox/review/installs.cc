@@ -29,12 +29,13 @@ struct Manager {
   std::string_view name;
   // Words, each between spaces.
   std::string_view programs;
-  std::string_view installing;
+  std::string_view installing;  // Empty if it takes no verb, and installs what it lacks.
   std::string_view incidental;
 };
 
 constexpr Manager kManagers[] = {
     {"npm", " npm npm-cli.js ", " install i in add ci update up upgrade rebuild ", " exec x "},
+    {"npm", " npx npx-cli.js ", "", ""},
     {"yarn", " yarn yarnpkg yarn.js ", " install add upgrade up ", ""},
     {"pnpm", " pnpm pnpm.cjs ", " install i add update up rebuild ", ""},
     {"pip", " pip pip3 __pip-runner__.py ", " install ", ""},
@@ -73,13 +74,18 @@ std::optional<Invocation> InvocationOf(const std::vector<std::string>& words) {
   if (tool.starts_with("pip3.")) tool = "pip";
   for (const Manager& manager : kManagers) {
     if (!IsAmong(tool, manager.programs)) continue;
-    for (const std::string& word : std::span(words).subspan(first + 1)) {
+    if (manager.installing.empty()) return Invocation{manager.name, true, first};
+    const auto rest = std::span(words).subspan(first + 1);
+    for (const std::string& word : rest) {
       if (IsAmong(word, manager.installing)) return Invocation{manager.name, false, first};
       if (IsAmong(word, manager.incidental)) return Invocation{manager.name, true, first};
       if (IsAmong(word, kOtherVerbs)) return std::nullopt;
     }
-    if (manager.name == "yarn" && first + 1 == words.size())
-      return Invocation{"yarn", false, first};
+    // Without a verb it installs, unless an option is such as --version.
+    const auto is_option = [](const std::string& word) { return word.starts_with('-'); };
+    if (manager.name == "yarn" && std::ranges::all_of(rest, is_option)) {
+      return Invocation{"yarn", !rest.empty(), first};
+    }
   }
   return std::nullopt;
 }
@@ -160,9 +166,11 @@ void AddList(AuditLine& line, std::string_view key, std::span<const std::string>
   if (texts.size() > kMaxListed) line.Number(Cat(key, "_left_out"), texts.size() - kMaxListed);
 }
 
+// Masks first, since parsing may cut or change a value.
 absl::StatusOr<std::set<std::string>> EntriesOf(const LockFormat& format,
-                                                const ChangedFile::Reader& read) {
-  const std::string text = TRY_STATUS(read());
+                                                const ChangedFile::Reader& read,
+                                                const policy::Masker& masker) {
+  const std::string text = masker.Mask(TRY_STATUS(read()));
   if (text.empty()) return std::set<std::string>();
   std::optional<std::set<std::string>> entries = format.parse(text);
   if (!entries) return absl::InvalidArgumentError("it cannot be understood");
@@ -199,14 +207,15 @@ void Installs::SeeExec(const AuditEvent& event) {
   }
   if (const std::optional<Invocation> call = InvocationOf(words); call && TakeRoom(size)) {
     words.erase(words.begin(), words.begin() + static_cast<ptrdiff_t>(call->first));
-    words[0] = Cat(call->manager);
+    words[0] = NameOf(words[0]).starts_with("npx") ? "npx" : call->manager;
     place = Place{installs_.size()};
     installs_.push_back({call->manager, call->incidental, event.command(), std::move(words)});
   } else if (place && !place->in_script) {
     Install& install = installs_[place->install];
     const auto script = ScriptOf(install.manager, event);
     place->in_script = script.has_value();
-    if (script && TakeRoom(size)) {
+    // That stage is the command that was asked for, not a step of its install.
+    if (script && script->second != "npx" && TakeRoom(size)) {
       install.scripts.push_back({event.command(), script->first, script->second, std::move(words)});
     }
   }
@@ -254,8 +263,8 @@ absl::Status Installs::RecordLockFile(const ChangedFile& file, AuditLog& audit) 
   if (!format) return absl::OkStatus();
   AuditLine line = audit.NewLine("package");
   line.Text("action", "lock").Text("manager", format->manager).Text("path", file.path);
-  const auto before = EntriesOf(*format, file.read_old);
-  const auto after = EntriesOf(*format, file.read_new);
+  const auto before = EntriesOf(*format, file.read_old, audit.masker());
+  const auto after = EntriesOf(*format, file.read_new, audit.masker());
   if (!before.ok() || !after.ok()) {
     return audit.Write(line.Text("error", Cat((after.ok() ? before : after).status().message())));
   }

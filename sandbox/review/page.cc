@@ -2,8 +2,10 @@
 // between tags: never in an attribute. The page has no script, and may load nothing.
 
 #include <algorithm>
+#include <vector>
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
@@ -40,7 +42,7 @@ nav{display:flex;flex-wrap:wrap;gap:.4rem;margin-top:1rem}
 nav>*,.tag{border:1px solid var(--rule);border-radius:1rem;padding:.15rem .7rem;color:var(--dim);
 text-decoration:none}
 nav a,.tag{background:var(--warn-bg);color:var(--warn);border-color:var(--warn);font-weight:600}
-nav a.bad{background:var(--minus);border-color:var(--bad)}.tag{font-size:.8rem;padding:0 .5rem}
+nav a.bad,.tag.bad{background:var(--minus);border-color:var(--bad)}.tag{font-size:.8rem;padding:0 .5rem}
 .bad{color:var(--bad)}.good{color:var(--good)}
 .card{background:var(--card);border:1px solid var(--rule);border-radius:6px;overflow:hidden}
 details.card{margin:.6rem 0}details details.card{margin:.6rem}
@@ -49,16 +51,31 @@ summary span{margin-left:.5rem}details>p{padding:0 .8rem}
 table{width:100%;border-collapse:collapse;border-top:1px solid var(--rule)}
 td{padding:0 .5rem;vertical-align:top}
 td.n{width:1%;min-width:3rem;text-align:right;white-space:nowrap;user-select:none}
+mark{background:var(--warn-bg);color:var(--warn);outline:1px solid;border-radius:2px}
 .plus{background:var(--plus)}.minus{background:var(--minus)}
 .hunk{background:var(--hunk);color:var(--dim)}
 ul{list-style:none;margin:0;padding:0}li{padding:.35rem .8rem;overflow:hidden}
 li+li{border-top:1px solid var(--rule)}li div{font-size:.87rem}
 )";
 
+// Marks each "\xNN" that it makes, so that it cannot pass for those four characters in a program.
 std::string Escaped(std::string_view text) {
-  return absl::StrReplaceAll(
-      Printable(text),
-      {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}});
+  constexpr size_t kEscapeSize = 4;
+  std::vector<std::string> parts = absl::StrSplit(Absl(text), '\\');
+  for (std::string& part : parts) {
+    const std::string plain = absl::StrReplaceAll(
+        Printable(part),
+        {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}});
+    part.clear();
+    size_t done = 0;
+    for (size_t at = 0; (at = plain.find('\\', done)) != plain.npos;) {
+      part.append(plain, done, at - done);
+      for (done = at; done < plain.size() && plain[done] == '\\';) done += kEscapeSize;
+      part += Cat("<mark>", plain.substr(at, done - at), "</mark>");
+    }
+    part.append(plain, done);
+  }
+  return absl::StrJoin(parts, "\\");
 }
 
 // Keeps tabs and line ends.
@@ -107,7 +124,8 @@ std::string File(const FileDiff& file) {
   return Cat("<details class=card", file.installed ? "" : " open", "><summary>", Code(file.path),
              "<span class=dim>", file.status, "</span><span class=good>+", file.added,
              "</span><span class=bad>-", file.removed, "</span>",
-             file.for_review ? "<span class=tag>review</span>" : "", "</summary>",
+             file.for_review ? "<span class=tag>review</span>" : "",
+             file.has_secret ? "<span class=\"tag bad\">secret</span>" : "", "</summary>",
              file.note.empty() ? "" : Cat("<p class=dim>", Escaped(file.note), "</p>"),
              file.hunks.empty() ? "" : Table(file.hunks), "</details>\n");
 }
@@ -165,13 +183,14 @@ std::string Badges(const Dossier& dossier) {
 std::string Header(const Dossier& dossier) {
   const std::string task = Cat(EscapedLines(dossier.task.substr(0, kMaxTask)),
                                dossier.task.size() > kMaxTask ? "..." : "");
-  return Cat("<h1>Review of sandbox ", Escaped(dossier.sandbox), "</h1>",
-             task.empty() ? "" : Cat("<pre class=\"task card\">\n", task, "</pre>"),
-             "<dl><dt>Command<dd>", Code(dossier.command),
-             "<dt>Result<dd class=", dossier.exit_status == 0 ? "good>" : "bad>",
-             Escaped(dossier.ending), "<dt>Base commit<dd>",
-             dossier.base_commit.empty() ? "none" : Code(dossier.base_commit), "<dt>Mode<dd>",
-             dossier.mode, "</dl>", Badges(dossier));
+  return Cat(
+      "<h1>Review of sandbox ", Escaped(dossier.sandbox), "</h1>",
+      task.empty() ? "" : Cat("<pre class=\"task card\">\n", task, "</pre>"), "<dl><dt>Command<dd>",
+      Code(dossier.command), "<dt>Result<dd class=", dossier.exit_status == 0 ? "good>" : "bad>",
+      Escaped(dossier.ending), "<dt>Base commit<dd>",
+      dossier.base_commit.empty() ? "none" : Code(dossier.base_commit), "<dt>Mode<dd>",
+      dossier.mode, dossier.options.empty() ? "" : "<dt>Also granted<dd>" + Code(dossier.options),
+      "</dl>", Badges(dossier));
 }
 
 std::string Activity(const Dossier& dossier) {

@@ -66,8 +66,8 @@ std::string Changes(const Dossier& dossier) {
   size_t own = 0;
   for (const FileDiff& file : dossier.files) {
     if (file.installed || ++own > kMaxListed) continue;
-    text +=
-        Cat("- ", Span(file.path), ": ", file.status, ", +", file.added, " -", file.removed, "\n");
+    text += Cat("- ", Span(file.path), ": ", file.status, ", +", file.added, " -", file.removed,
+                file.note.empty() ? "" : ": " + Span(file.note), "\n");
   }
   return text + More(own);
 }
@@ -80,6 +80,7 @@ std::string RenderSummary(const Dossier& dossier) {
   text += Cat("- Command: ", Span(dossier.command), "\n- Result: ", Span(dossier.ending),
               "\n- Base commit: ", dossier.base_commit.empty() ? "none" : Span(dossier.base_commit),
               "\n- Sandbox: ", Span(dossier.sandbox), ", in ", dossier.mode, " mode\n");
+  if (!dossier.options.empty()) text += Cat("- Also granted: ", Span(dossier.options), "\n");
   text += Changes(dossier);
   std::string flags;
   for (const Heading& heading : FlagsOf(dossier)) flags += Section(heading);

@@ -146,7 +146,8 @@ TEST_P(AuditTest, VerifyFindsEachKindOfEdit) {
            {log.substr(second), "breaks at line 1"},
            {log.substr(0, second) + log.substr(third), "breaks at line 2"},
            {log.substr(0, second) + "{\"version\":1}\n" + log.substr(second), "breaks at line 3"},
-           {log + "{\"version\":1}\n", "are not in the chain"}}) {
+           {log + "{\"version\":1}\n", "are not in the chain"},
+           {log + "{\"version\":1}", "is unfinished"}}) {
     const Outcome outcome =
         Picket({"log", "--verify", "--file", bed().outside().Write("edited", edited)});
     EXPECT_THAT(outcome, FailsWith(problem));
@@ -331,7 +332,7 @@ TEST_P(AuditTest, ABundleHasTheEvidenceInEitherMode) {
 }
 
 TEST_P(AuditTest, GuestTextStaysTextInABundle) {
-  const std::string hostile = "<img src=x onerror=y>`\n# [a](b)\x1b[2J\u202e";
+  const std::string hostile = "<img src=x onerror=y>`\n# [a](b)\x1b[2J\u202e\u200f\U000e0041";
   Words options = WithBundle(Policy("artifacts: {capture: '*'}"));
   options.insert(options.end(), {"--env", "TEXT=" + hostile, "--task", "```\n" + hostile});
   ASSERT_THAT(Script(R"(mkdir .vscode; echo "</td>$TEXT" | tee "$TEXT" ".vscode/$TEXT"
@@ -340,16 +341,34 @@ TEST_P(AuditTest, GuestTextStaysTextInABundle) {
               Succeeds());
   const std::string page = Bundled("index.html");
   const std::string summary = Bundled("summary.md");
-  EXPECT_THAT(page, AllOf(HasSubstr("default-src 'none'"), HasSubstr("&lt;img src=x"),
-                          HasSubstr("Paths to review: 1"), Not(HasSubstr("<img")),
-                          Not(HasSubstr("<script")), Not(HasSubstr("</td>"))));
+  EXPECT_THAT(page,
+              AllOf(HasSubstr("default-src 'none'"), HasSubstr("&lt;img src=x"),
+                    HasSubstr("<mark>\\x1b</mark>[2J"), HasSubstr("Paths to review: 1"),
+                    Not(HasSubstr("<img")), Not(HasSubstr("<script")), Not(HasSubstr("</td>"))));
   EXPECT_THAT(summary, AllOf(StartsWith("## Sandboxed run\n\n````text\n```\n"),
                              HasSubstr("- `` <img src=x onerror=y>`\\x0a# [a](b)")));
   const Outcome names = Execute(bed().Native({"ls", "-RN", bed().outside().Path("bundle")}));
   for (const std::string& text : {page, summary, Bundled("output.txt"), Bundled("manifest.json"),
                                   names.output, Picket({"log", "work"}).output}) {
-    EXPECT_THAT(text, AllOf(HasSubstr("[2J"), Not(HasSubstr("\x1b")), Not(HasSubstr("\u202e"))));
+    EXPECT_THAT(text, AllOf(HasSubstr("[2J"), Not(HasSubstr("\x1b")), Not(HasSubstr("\u202e")),
+                            Not(HasSubstr("\u200f")), Not(HasSubstr("\U000e0041"))));
   }
+}
+
+TEST_P(AuditTest, ABundleFlagsWhatApplyHoldsBackAndSaysWhatItsDiffHides) {
+  bed().workspace().Write("main.js", "run()\n");
+  Words options = WithBundle({"--ro", bed().outside().MakeDirectory("data")});
+  ASSERT_THAT(Script(R"(mkdir sub; echo 'gitdir: ../x' >sub/.git; printf '//\0' >>main.js)"),
+              Succeeds());
+  const Words policy = Policy("workspace: {review_paths: ['*/Makefile']}");
+  options.insert(options.end(), policy.begin(), policy.end());
+  ASSERT_THAT(Script("touch sub/Makefile plain; ln -s sub link", options), Succeeds());
+  EXPECT_THAT(Bundled("summary.md"),
+              AllOf(testing::ContainsRegex("review \\(3\\)\n\n- `link`[^\n]*\n- `sub/.git`[^\n]*\n"
+                                           "- `sub/Makefile`"),
+                    HasSubstr("`main.js`: modified, +0 -0: `Binary"),
+                    HasSubstr("`main.js`: `was text and is now binary"),
+                    HasSubstr("Also granted: `--ro /")));
 }
 
 TEST_P(AuditTest, TheGuestCannotWriteItsOwnBundle) {

@@ -205,6 +205,20 @@ printf %s "123456789012345678901234567890123456789$TOKEN" | base64)",
   EXPECT_FALSE(IsIn(bundle, kToken));
 }
 
+TEST_F(SecretsTest, NoPartOfAValueIsLeftByADenial) {
+  Command command = Guest(Shell(
+      R"(! getent hosts "$TOKEN"
+! /bin/echo "$(printf %0360d 0)"
+      "$TOKEN" ||
+      true) "),
+            "secrets: {expose: TOKEN}\ncommands: {deny: [echo]}");
+  command.environment["TOKEN"] = "canary-AbCdEfGhIjKlMnOpQrStUvWxYz0123456789";
+  const Outcome outcome = Execute(command);
+  EXPECT_THAT(outcome.errors, AllOf(HasSubstr("denied looking up [secret:TOKEN]"),
+                                    HasSubstr("000 ..."), Not(HasSubstr("canary"))));
+  EXPECT_FALSE(IsIn(bed().state().path(), "canary"));
+}
+
 TEST_F(SecretsTest, AValueIsMaskedAcrossWrites) {
   Process guest(
       Guest(Shell(R"(printf '<%.20s' "$TOKEN"; read -r _; echo "$TOKEN>" | cut -c 21-)"), kExpose));
@@ -337,6 +351,51 @@ TEST_F(InterceptionTest, ThroughAProxyTheValueGoesOnlyInsideTlsUnlessThePolicySa
               Prints("fine\n"));
   EXPECT_THAT(Requests(), AllOf(HasSubstr("CONNECT far.test\nGET far.test /a REAL\n"),
                                 Not(HasSubstr("/b")), HasSubstr("GET far.test /c REAL\n")));
+}
+
+TEST_F(InterceptionTest, TheGuestCannotBeTheServerThatGetsTheValue) {
+  const std::string own = Cat(ListenTcp().port);
+  EXPECT_THAT(Execute(Client(Cat("ask http://api.test:", own, "/; ask http://api.test:$PORT/"),
+                             kInject, {"--publish", own + ":8080"})),
+              Prints(AllOf(HasSubstr("port is published by this sandbox"), HasSubstr("fine\n"))));
+}
+
+// Goes on until each of the three names has been connected to, or refused, twenty times.
+TEST_F(InterceptionTest, ASecondThreadGainsNoHostAndNoSecret) {
+  EXPECT_THAT(Execute(Client(R"(python3 -Ic '
+import collections, ctypes, os, socket, struct, sys, threading
+libc, port = ctypes.CDLL(None), int(sys.argv[1])
+names = {socket.gethostbyname(name): name for name in ("api.test", "other.test", "wrong.test")}
+choices = [struct.pack("=H2s4s8x", socket.AF_INET, port.to_bytes(2, "big"), socket.inet_aton(a))
+           for a in names]
+address = ctypes.create_string_buffer(choices[0], 16)
+def flip():
+    while True:
+        for choice in choices: ctypes.memmove(address, choice, 16)
+threading.Thread(target=flip, daemon=True).start()
+seen = collections.Counter()
+while len(seen) < 3 or min(seen.values()) < 20:
+    with socket.socket() as s:
+        refused = libc.connect(s.fileno(), address, 16) != 0
+        name = "" if refused else names[s.getpeername()[0]]
+        seen[name] += 1
+        if refused: continue
+        s.sendall(f"GET / HTTP/1.0\r\nHost: {name}\r\nAuthorization: {sys.argv[2]}\r\n\r\n".encode())
+        s.recv(1)
+print(*sorted(seen))' $PORT $TOKEN)",
+                             R"(
+  allow: [api.test, other.test, "wrong.test:1"]
+secrets: {inject: {env: TOKEN, hosts: api.test}})")),
+              Prints(" api.test other.test\n"));
+  EXPECT_THAT(Requests(), testing::MatchesRegex(
+                              "(GET api.test / REAL\n|GET other.test / picket_[0-9a-f]{32}\n)+"));
+}
+
+TEST_F(InterceptionTest, ALongTargetIsLoggedWithoutHalfAValue) {
+  EXPECT_THAT(
+      Execute(Client("status $api/repos/acme/$(printf %02010d 0)$TOKEN", Cat(kRules, kExpose))),
+      Prints("200 "));
+  EXPECT_THAT(Log(), AllOf(HasSubstr("0[secret:TOKEN]...\""), Not(HasSubstr("Zq8/"))));
 }
 
 TEST_F(InterceptionTest, TheValueIsMaskedInRepliesBeforeTheGuestHasThem) {

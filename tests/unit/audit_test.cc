@@ -94,6 +94,33 @@ TEST(InstallsTest, KnowsWhereOtherManagersPutPackages) {
             "");
 }
 
+TEST(InstallsTest, FollowsNpxAndYarnWithoutAVerb) {
+  const auto script = [](const char* stage) {
+    AuditEvent event = Exec(2, 1, {"sh", "-c", "tool"});
+    event.set_package("a@1");
+    event.set_package_stage(stage);
+    return event;
+  };
+  EXPECT_THAT(PackagesOf({Exec(1, 0, {"node", "/bin/npx", "a"}), script("postinstall")}),
+              AllOf(HasSubstr(R"(["npx","a"])"), HasSubstr(R"("stage":"postinstall")")));
+  EXPECT_THAT(PackagesOf({Exec(1, 0, {"yarn", "--frozen-lockfile"}), script("postinstall")}),
+              HasSubstr(R"("stage":"postinstall")"));
+  EXPECT_EQ(PackagesOf({Exec(1, 0, {"npm", "exec", "a"}), script("npx")}), "");
+  EXPECT_EQ(PackagesOf({Exec(1, 0, {"yarn", "--version"})}), "");
+}
+
+TEST(InstallsTest, MasksALockFileBeforeItIsTakenApart) {
+  policy::Masker masker;
+  ASSERT_TRUE(masker.Add("TOKEN", "canary-01=="));
+  const test::Scratch scratch;
+  AuditLog log(scratch.Path("log"));
+  log.MaskWith(masker);
+  const ChangedFile file{"requirements.txt", 0, S_IFREG, [] { return ""; },
+                         [] { return "-i https://me:canary-01==@example.com"; }};
+  ASSERT_TRUE(Installs().Record({{file}}, log).ok());
+  EXPECT_THAT(scratch.Read("log"), HasSubstr("me:[secret:TOKEN]@example.com"));
+}
+
 std::set<std::string> Locked(std::string_view path, std::string_view text) {
   return LockFormatOf(path).value().parse(text).value();
 }
@@ -176,7 +203,7 @@ TEST(BundleMaskingTest, NoFileHasASecret) {
   const auto capture = OutputCapture::Create(log).value();
   const auto take = capture->AddStream("stdout");
   take("see canary-012");
-  take("3456789\n");
+  take("3456789\ncanary\x1b[m\x1b[K-0123456789\ncanary-0123");
   ASSERT_TRUE(capture->Finish().ok());
 
   const auto content = [](const std::string& text) { return [text] { return text; }; };
@@ -186,9 +213,10 @@ TEST(BundleMaskingTest, NoFileHasASecret) {
                         .command = {secret},
                         .policy = secret,
                         .artifacts = {{"out"}},
-                        .review_reason = [](std::string_view) { return ""; }};
+                        .review_reason = [](const ChangedFile&) { return ""; }};
   ASSERT_TRUE(WriteBundle(*BundleFolder::Open(scratch.Path("bundle")), plan, changed, log).ok());
-  EXPECT_EQ(scratch.Read("bundle/output.txt"), "see [secret:TOKEN]\n");
+  EXPECT_EQ(scratch.Read("bundle/output.txt"),
+            "see [secret:TOKEN]\n[secret:TOKEN]\n[secret:TOKEN]");
   EXPECT_THAT(scratch.Read("bundle/summary.md"), HasSubstr("`out/b`: `holds the value of TOKEN"));
   EXPECT_THAT(scratch.Read("bundle/changes.patch"), HasSubstr("literal 15\n"));
   for (const auto& entry : std::filesystem::recursive_directory_iterator(scratch.path())) {

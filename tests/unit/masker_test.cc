@@ -36,6 +36,31 @@ TEST(MaskerTest, MasksValuesThatLookEscapedOrHaveLines) {
   EXPECT_EQ(MaskerOf("gr\xc3\xbc\xc3\x9f dich").Mask(R"(gr\303\274\xc3\x9f dich)"), "[secret:KEY]");
 }
 
+TEST(MaskerTest, MasksWhatCommonToolsMakeOfAValue) {
+  EXPECT_EQ(MaskerOf("gr\xc3\xbc\xc3\x9f \"dich\"").Mask(R"(gr\u00fc\u00df \"dich\")"),
+            "[secret:KEY]");
+  EXPECT_EQ(MaskerOf("Tok_AbCdEfGhIjKlMn").Mask("tok_abcdefghijklmn:80"), "[secret:KEY]:80");
+  EXPECT_EQ(MaskerOf("Postgres").Mask("postgres"), "postgres");
+
+  const std::string first = "MIIa" + std::string(60, '1');
+  const std::string second = "Zbcd" + std::string(60, '2');
+  const Masker key = MaskerOf("BEGIN KEY\n" + first + "\n" + second + "\nEND KEY\n");
+  EXPECT_EQ(key.Mask("BEGIN KEY\n" + first + "\n" + second + "\nEND KEY\n"), "[secret:KEY]\n");
+  EXPECT_EQ(key.Mask("BEGIN KEY " + first + "\n+" + second),
+            "BEGIN KEY [secret:KEY]\n+[secret:KEY]");
+}
+
+TEST(MaskerTest, MasksAValueWithColoursInsideAndKeepsThem) {
+  const Masker masker = MaskerOf(kValue);
+  const std::string text = "\x1b[31m" + std::string(kValue).insert(5, "\x1b[m\x1b[K");
+  EXPECT_EQ(masker.Mask(text), "\x1b[31m[secret:KEY]\x1b[m\x1b[K");
+  MaskingStream stream(masker);
+  std::string out;
+  for (const char byte : text) out += stream.Feed({&byte, 1});
+  EXPECT_EQ(out, "\x1b[31mtok[secret:KEY]\x1b[m\x1b[K");
+  EXPECT_EQ(stream.Feed("> t\x1b[0m"), "> t\x1b[0m");
+}
+
 TEST(MaskerTest, MasksBase64AtEveryOffsetAndWrap) {
   const Masker masker = MaskerOf(kValue);
   for (const std::string before : {"", "a", "ab", "user:"}) {
