@@ -184,8 +184,8 @@ void AddLimitOptions(CLI::App& app, policy::Limits& limits) {
             limits.cpus, policy::ParseCpus);
   AddParsed(app, "--pids", "NUMBER", "The most processes and threads that it may have at once",
             limits.pids, policy::ParsePids);
-  AddParsed(app, "--disk", "SIZE", "End it once its own files are seen to take more, such as 1G",
-            limits.disk, policy::ParseSize);
+  AddParsed(app, "--disk", "SIZE", "The most that its own files may take, such as 1G", limits.disk,
+            policy::ParseDisk);
   AddParsed(app, "--max-output", "SIZE", "End it once it has printed more, such as 10M",
             limits.max_output, policy::ParseSize);
 }

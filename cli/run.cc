@@ -49,11 +49,22 @@ absl::StatusOr<policy::Policy> LoadPolicy(const RunOptions& options) {
   return policy::ReadPolicy(std::move(text), file);
 }
 
-void WarnOfUncountedWrites(const sandbox::Config& config) {
-  if (config.mode != sandbox::Mode::kWorkspaceWrite && config.writable.empty()) return;
-  LogWarning(
-      "the disk limit does not count what goes straight to the host, by --rw or in workspace-write "
-      "mode");
+// Returns the limit if the kernel cannot enforce it, and so the monitor must watch for it.
+absl::StatusOr<std::optional<int64_t>> LimitDisk(std::optional<int64_t> limit,
+                                                 const sandbox::Config& config,
+                                                 sandbox::StoredSandbox& stored) {
+  if (!limit) return std::nullopt;
+  if (config.mode == sandbox::Mode::kWorkspaceWrite || !config.writable.empty()) {
+    LogWarning(
+        "the disk limit does not count what goes straight to the host, by --rw or in "
+        "workspace-write mode");
+  }
+  const absl::Status hard = stored.LimitDisk(*limit);
+  if (hard.ok()) return std::nullopt;
+  if (!absl::IsUnimplemented(hard)) return hard;
+  LogInfo(
+      Cat("the disk limit is polled, so a fast writer can overshoot it (", hard.message(), ")"));
+  return limit;
 }
 
 int ExitStatus(const Outcome& outcome) {
@@ -158,6 +169,7 @@ absl::StatusOr<int> Execute(const RunOptions& given) {
   sandbox::StoredSandbox stored =
       TRY_STATUS(sandbox::OpenForRun(store, sandbox::Masked(config, secrets.masker), grants));
   const std::string name = stored.name();
+  const std::optional<int64_t> polled_disk = TRY_STATUS(LimitDisk(limits.disk, config, stored));
   const sandbox::Places places{.state = store.path(),
                                .root_layer = stored.LayerPath(sandbox::LayerKind::kRoot),
                                .workspace_layer = stored.LayerPath(sandbox::LayerKind::kWorkspace)};
@@ -169,8 +181,7 @@ absl::StatusOr<int> Execute(const RunOptions& given) {
   if (approval_timeout) supervision.approvals = {name, store.path(), *approval_timeout};
   imposed->Describe(spec);
   supervision.quotas = {
-      limits.max_output, limits.disk, {places.root_layer, places.workspace_layer}};
-  if (limits.disk) WarnOfUncountedWrites(config);
+      limits.max_output, polled_disk, {places.root_layer, places.workspace_layer}};
   sandbox::AddSecrets(secrets, policy, spec);
   const absl::Status begun = record->Begin(store, stored, secrets.masker, spec);
   sandbox::AuditLog& audit = record->audit();

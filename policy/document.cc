@@ -78,8 +78,7 @@ absl::Status ReadKeys(const Value& value, const std::vector<Key>& keys) {
       return key.Error(Cat("unknown key '", name, "'; the nearest known key is '",
                            std::ranges::min_element(keys, {}, distance)->name, "'"));
     }
-    if (known->read) return known->read(child);
-    return key.Error(Cat("'", name, "' is not implemented in this version of Picket"));
+    return known->read(child);
   });
 }
 

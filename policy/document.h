@@ -31,7 +31,7 @@ using Read = std::function<absl::Status(const Value&)>;
 
 struct Key {
   std::string_view name;
-  Read read;  // Null if the key is planned, and cannot be enforced yet.
+  Read read;
 };
 
 // Without surrounding white space.

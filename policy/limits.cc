@@ -15,6 +15,7 @@ namespace {
 constexpr absl::Duration kLongest = absl::Hours(100 * 365 * 24);
 // Picket's own processes must fit, and "512" is more likely a forgotten unit.
 constexpr int64_t kLeastMemory = int64_t{6} << 20;
+constexpr int64_t kLeastDisk = int64_t{1} << 20;
 // The kernel's least quota is a hundredth of the default period.
 constexpr double kLeastCpus = 0.01;
 constexpr double kMostCpus = 8192;
@@ -88,6 +89,12 @@ absl::StatusOr<int64_t> ParseMemory(const std::string& text) {
   const std::optional<int64_t> bytes = ParseBytes(text);
   if (bytes && *bytes >= kLeastMemory) return *bytes;
   return Expected("a size of at least 6M, such as 512M or 1.5G", text);
+}
+
+absl::StatusOr<int64_t> ParseDisk(const std::string& text) {
+  const std::optional<int64_t> bytes = ParseBytes(text);
+  if (bytes && *bytes >= kLeastDisk) return *bytes;
+  return Expected("a size of at least 1M, such as 512M or 1.5G", text);
 }
 
 absl::StatusOr<int64_t> ParseSize(const std::string& text) {

@@ -34,6 +34,7 @@ std::string FormatBytes(int64_t bytes);
 // "30s", "1h30m", "250ms"; a bare number is seconds. Greater than zero.
 absl::StatusOr<std::chrono::nanoseconds> ParseDuration(const std::string& text);
 absl::StatusOr<int64_t> ParseMemory(const std::string& text);
+absl::StatusOr<int64_t> ParseDisk(const std::string& text);
 absl::StatusOr<int64_t> ParseSize(const std::string& text);
 absl::StatusOr<double> ParseCpus(const std::string& text);
 absl::StatusOr<int64_t> ParsePids(const std::string& text);

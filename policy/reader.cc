@@ -109,7 +109,7 @@ absl::Status ReadLimits(const Value& section, Limits& limits) {
                             {"memory", Parsed(limits.memory, ParseMemory)},
                             {"cpus", Parsed(limits.cpus, ParseCpus)},
                             {"pids", Parsed(limits.pids, ParsePids)},
-                            {"disk", Parsed(limits.disk, ParseSize)},
+                            {"disk", Parsed(limits.disk, ParseDisk)},
                             {"max_output", Parsed(limits.max_output, ParseSize)}});
 }
 

@@ -1,6 +1,6 @@
 // The policy file: YAML or JSON, in UTF-8, UTF-16 or UTF-32. Pure.
 //
-// Nothing in a file is ignored: what this version cannot enforce is an error.
+// Nothing in a file is ignored: what this version does not know is an error.
 #pragma once
 
 #include <chrono>
@@ -12,10 +12,10 @@
 #include "absl/status/statusor.h"
 #include "policy/artifacts.h"
 #include "policy/limits.h"
+#include "policy/secrets.h"
 #include "policy/syscalls.h"
 #include "policy/workspace.h"
 #include "wire/commands.pb.h"
-#include "policy/secrets.h"
 #include "wire/policy.pb.h"
 
 namespace picket::policy {

@@ -3,10 +3,12 @@
 #include <fcntl.h>
 #include <sys/eventfd.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <set>
 
+#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "base/fd.h"
 #include "base/strings.h"
@@ -20,24 +22,63 @@ constexpr absl::Duration kShortestPause = absl::Milliseconds(100);
 constexpr int kPauseRatio = 9;
 // Each level holds a descriptor.
 constexpr int kMaxDepth = 256;
+constexpr size_t kMaxProcesses = 65536;
 constexpr int64_t kBlockSize = 512;
 
-// The tree is hostile, and changes meanwhile. What cannot be read is not counted.
-int64_t SizeBeneath(int parent, const std::string& name, int depth, std::set<ino_t>& linked) {
-  const Result<OwnedFd> folder = OpenAt(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
-  if (!folder.ok()) return 0;
-  const Result<std::vector<DirectoryEntry>> entries = ListDirectory(folder->get());
-  if (!entries.ok()) return 0;
+// Of the folder `path`, which may change or go meanwhile.
+std::vector<DirectoryEntry> EntriesOf(int parent, const std::string& path, OwnedFd& folder) {
+  Result<OwnedFd> opened = OpenAt(parent, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+  if (!opened.ok()) return {};
+  folder = std::move(opened).value();
+  Result<std::vector<DirectoryEntry>> entries = ListDirectory(folder.get());
+  return entries.ok() ? std::move(entries).value() : std::vector<DirectoryEntry>();
+}
+
+// The tree is hostile. What cannot be read is not counted.
+int64_t SizeBeneath(int parent, const std::string& name, int depth, std::set<ino_t>& seen) {
+  OwnedFd folder;
   int64_t size = 0;
-  for (const DirectoryEntry& entry : *entries) {
+  for (const DirectoryEntry& entry : EntriesOf(parent, name, folder)) {
     struct stat info {};
-    if (fstatat(folder->get(), entry.name.c_str(), &info, AT_SYMLINK_NOFOLLOW) != 0) continue;
-    const bool is_folder = S_ISDIR(info.st_mode);
-    if (is_folder || info.st_nlink == 1 || linked.insert(info.st_ino).second) {
-      size += info.st_blocks * kBlockSize;
+    if (fstatat(folder.get(), entry.name.c_str(), &info, AT_SYMLINK_NOFOLLOW) != 0) continue;
+    if (seen.insert(info.st_ino).second) size += info.st_blocks * kBlockSize;
+    if (S_ISDIR(info.st_mode) && depth < kMaxDepth) {
+      size += SizeBeneath(folder.get(), entry.name, depth + 1, seen);
     }
-    if (is_folder && depth < kMaxDepth) {
-      size += SizeBeneath(folder->get(), entry.name, depth + 1, linked);
+  }
+  return size;
+}
+
+std::vector<std::string> Descendants() {
+  std::vector<std::string> found = {Cat(getpid())};
+  for (size_t i = 0; i < found.size() && i < kMaxProcesses; ++i) {
+    OwnedFd tasks;
+    for (const DirectoryEntry& task :
+         EntriesOf(AT_FDCWD, Cat("/proc/", found[i], "/task"), tasks)) {
+      const Result<std::string> children =
+          ReadFileAt(tasks.get(), task.name + "/children", 8 * kMaxProcesses);
+      if (!children.ok()) continue;
+      for (const absl::string_view pid : absl::StrSplit(*children, ' ', absl::SkipEmpty())) {
+        found.emplace_back(pid);
+      }
+    }
+  }
+  found.erase(found.begin());
+  return found;
+}
+
+// Of the files on `device` that the sandbox holds open without a name, as temporary files often
+// are.
+int64_t SizeOfNameless(dev_t device, std::set<ino_t>& seen) {
+  int64_t size = 0;
+  for (const std::string& pid : Descendants()) {
+    OwnedFd folder;
+    for (const DirectoryEntry& entry : EntriesOf(AT_FDCWD, Cat("/proc/", pid, "/fd"), folder)) {
+      struct stat info {};
+      if (fstatat(folder.get(), entry.name.c_str(), &info, 0) == 0 && info.st_dev == device &&
+          info.st_nlink == 0 && seen.insert(info.st_ino).second) {
+        size += info.st_blocks * kBlockSize;
+      }
     }
   }
   return size;
@@ -75,9 +116,11 @@ void Quotas::Watch() {
 }
 
 bool Quotas::MeasureDisk() {
-  std::set<ino_t> linked;
+  std::set<ino_t> seen;
   int64_t size = 0;
-  for (const std::string& layer : plan_.layers) size += SizeBeneath(AT_FDCWD, layer, 0, linked);
+  for (const std::string& layer : plan_.layers) size += SizeBeneath(AT_FDCWD, layer, 0, seen);
+  struct stat info {};
+  if (stat(plan_.layers.front().c_str(), &info) == 0) size += SizeOfNameless(info.st_dev, seen);
   past_disk_ = size > plan_.disk;
   return past_disk_;
 }

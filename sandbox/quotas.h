@@ -1,4 +1,5 @@
-// The limits that the monitor enforces by watching: on output, and on the size of the layers.
+// The limits that the monitor enforces by watching: on output, and on the size of the layers where
+// there is no volume (volume.h) to bound them.
 #pragma once
 
 #include <atomic>
@@ -16,9 +17,9 @@ namespace picket::sandbox {
 class Quotas {
  public:
   struct Plan {
-    std::optional<int64_t> output;  // Bytes, of all the command's streams together.
-    std::optional<int64_t> disk;    // Bytes, of all `layers` together.
-    std::vector<std::string> layers;
+    std::optional<int64_t> output;    // Bytes, of all the command's streams together.
+    std::optional<int64_t> disk;      // Bytes, of all `layers` together.
+    std::vector<std::string> layers;  // At least one, and all on one file system.
   };
 
   // `alarm` is a borrowed eventfd, raised when a limit is passed.

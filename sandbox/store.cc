@@ -45,6 +45,8 @@ constexpr mode_t kFileMode = S_IRUSR | S_IWUSR;
 
 const char* LayerName(LayerKind kind) { return kind == LayerKind::kRoot ? "root" : "workspace"; }
 
+Volume::Layers LayerNames() { return {LayerName(kLayers[0]), LayerName(kLayers[1])}; }
+
 absl::Status NoSuchSandbox(std::string_view name) {
   return absl::NotFoundError(Cat("there is no sandbox named ", name, "; `picket ls` lists them"));
 }
@@ -173,10 +175,14 @@ absl::Status ValidateName(std::string_view name) {
           " letters, digits, '.', '_' or '-', starting with a letter or digit"));
 }
 
-std::string StoredSandbox::LayerPath(LayerKind kind) const { return Join(path_, LayerName(kind)); }
+std::string StoredSandbox::LayerPath(LayerKind kind) const {
+  return Join(volume_ ? volume_->path() : path_, LayerName(kind));
+}
 
 absl::StatusOr<OwnedFd> StoredSandbox::OpenLayer(LayerKind kind) const {
-  return Explain(OpenAt(directory_.get(), LayerName(kind), kDirectoryFlags), LayerPath(kind));
+  const std::string path = LayerPath(kind);
+  // `directory_` is of the mount namespace from before the volume.
+  return Explain(OpenAt(directory_.get(), volume_ ? path : LayerName(kind), kDirectoryFlags), path);
 }
 
 std::string StoredSandbox::LowerPath() const {
@@ -190,7 +196,14 @@ absl::Status StoredSandbox::Update(const Metadata& metadata) {
 }
 
 absl::Status StoredSandbox::Keep() {
-  return Explain(Unlink(directory_.get(), kProvisional), "cannot keep sandbox " + name_).status();
+  TRY_STATUS(Explain(Unlink(directory_.get(), kProvisional), "cannot keep sandbox " + name_));
+  const std::unique_ptr<Volume> volume = std::move(volume_);
+  return volume ? volume->Unpack(LayerNames()) : absl::OkStatus();
+}
+
+absl::Status StoredSandbox::LimitDisk(int64_t limit) {
+  volume_ = TRY_STATUS(Volume::Pack(path_, LayerNames(), limit));
+  return absl::OkStatus();
 }
 
 absl::Status StoredSandbox::EmptyLayer(LayerKind kind) {
@@ -209,6 +222,7 @@ absl::Status StoredSandbox::EmptyLayer(LayerKind kind) {
 
 absl::Status StoredSandbox::Remove() && {
   const std::string what = "cannot remove " + path_;
+  volume_.reset();
   // Removing must work on a full disk too, since that is how room is made.
   const Result<> kept = KeptLogs(Parent(Parent(path_))).Keep(Join(path_, kAuditLog), name_);
   if (!kept.ok()) {
@@ -222,7 +236,7 @@ absl::Status StoredSandbox::Remove() && {
 
 absl::Status StoredSandbox::Load() {
   metadata_ = TRY_STATUS(LoadMetadata(directory_.get(), kMetadata, name_));
-  return absl::OkStatus();
+  return Volume::Recover(path_, LayerNames());
 }
 
 absl::Status StoredSandbox::Initialize(const Metadata& metadata) {

@@ -8,12 +8,14 @@
 //   root/         the layer (fs/layer.h) of the guest's "/"
 //   workspace/    the layer over the workspace
 //   checkout/     with a repo_ref, what that layer lies over (checkout.h)
+//   volume*       during a run with a hard disk limit, what has the two layers (volume.h)
 //
 // The sentry can write the two layer directories and nothing else, so they are hostile and the
 // rest is trusted. A directory without metadata is being made or removed, or is damaged.
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +24,7 @@
 #include "absl/status/statusor.h"
 #include "base/fd.h"
 #include "policy/paths.h"
+#include "sandbox/volume.h"
 
 namespace picket::sandbox {
 
@@ -57,7 +60,10 @@ class StoredSandbox {
   absl::StatusOr<OwnedFd> OpenLayer(LayerKind kind) const;
 
   // These need the exclusive lock.
-  absl::Status Keep();  // Ends its being provisional.
+  absl::Status Keep();  // Ends its being provisional, and its disk limit.
+  // Until Keep or Remove, the layers cannot grow past `limit`, and have other paths. Fails as
+  // Volume::Pack does.
+  absl::Status LimitDisk(int64_t limit);
   absl::Status EmptyLayer(LayerKind kind);
   absl::Status Update(const Metadata& metadata);
   absl::Status Remove() &&;  // Its log stays: see kept_logs.h.
@@ -74,6 +80,7 @@ class StoredSandbox {
   OwnedFd directory_;
   OwnedFd lock_;
   Metadata metadata_;
+  std::unique_ptr<Volume> volume_;
 };
 
 // All of one user's sandboxes. A sandbox in use is kUnavailable: at once if it is locked

@@ -121,8 +121,7 @@ class Adviser {
       Warn("wide_domain", rule.source(),
            Cat(rule.target(), " ", why, "; name single hosts, or limit it with methods and paths"));
     }
-    for (const std::string& text :
-         TRY_STATUS(policy::RequestPolicy::Create(network)).Warnings()) {
+    for (const std::string& text : TRY_STATUS(policy::RequestPolicy::Create(network)).Warnings()) {
       Warn("no_effect", "", text);
     }
     return absl::OkStatus();

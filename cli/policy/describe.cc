@@ -131,8 +131,7 @@ class Describer {
     if (limits.memory) Say(Cat("It may use ", policy::FormatBytes(*limits.memory), " of memory"));
     if (limits.cpus) Say(Cat("It may use the time of ", *limits.cpus, " CPUs"));
     if (limits.pids) Say(Cat("It may have ", *limits.pids, " processes and threads"));
-    if (limits.disk)
-      Say(Cat("The run ends once its own files pass ", policy::FormatBytes(*limits.disk)));
+    if (limits.disk) Say(Cat("Its own files may take ", policy::FormatBytes(*limits.disk)));
     if (limits.max_output)
       Say(Cat("The run ends once its output passes ", policy::FormatBytes(*limits.max_output)));
     section_ = "approvals";

@@ -63,6 +63,17 @@ class Importer {
     rules.insert(sandbox::IsWithin(path, places_.workspace) ? Relative(path) : path);
   }
 
+  // Both tools let a path within a hidden one be shown again, which a policy cannot.
+  void Hide(const std::string& key, const std::string& written) {
+    const std::string path = Absolute(written);
+    if (path == places_.workspace || !sandbox::IsWithin(places_.workspace, path)) {
+      return Restrict(written, draft_.hidden_paths);
+    }
+    draft_.Add(kWider, Cat(key, ": ", written,
+                           " holds the workspace, so it is not hidden; the guest sees the "
+                           "workspace and the programs in it"));
+  }
+
   void AddHost(const std::string& key, const std::string& pattern, bool allow) {
     const absl::StatusOr<policy::Target> target = policy::Target::Parse(pattern);
     if (!target.ok()) {
@@ -107,6 +118,7 @@ class Importer {
 
   void ReadRuntimeFiles();
   void ReadRuntimeNetwork();
+  void ProtectCodexFolders();
   absl::Status ReadCodexMode(const std::string& mode);
   absl::Status ReadCodexPermissions(const std::string& name);
   void ReadCodexFiles();
@@ -130,7 +142,13 @@ void Importer::ReadRuntimeFiles() {
     Restrict(path, draft_.readonly_paths);
   }
   for (const std::string& path : settings_.TakeList({"filesystem", "denyRead"})) {
-    Restrict(path, draft_.hidden_paths);
+    Hide("filesystem.denyRead", path);
+  }
+  for (const std::string& path : settings_.TakeList({"filesystem", "allowRead"})) {
+    if (Absolute(path) == places_.workspace) continue;
+    draft_.Add(kNarrower, Cat("filesystem.allowRead: ", path,
+                              " stays hidden if it is within a hidden path, and needs --ro if it "
+                              "is outside the workspace"));
   }
   DropIfSet({"filesystem", "allowGitConfig"}, ": git's configuration stays protected");
   if (draft_.writable_paths.empty()) return;
@@ -181,11 +199,22 @@ absl::StatusOr<Draft> Importer::FromSandboxRuntime() {
   return Finish();
 }
 
+// Codex keeps these read-only at the top of a writable folder, unless a profile names them.
+void Importer::ProtectCodexFolders() {
+  for (const char* name : {".agents", ".aws", ".codex", ".git"}) {
+    if (draft_.writable_paths.contains(name)) {
+      draft_.readonly_paths.erase(name);
+    } else {
+      draft_.readonly_paths.insert(name);
+    }
+  }
+}
+
 absl::Status Importer::ReadCodexMode(const std::string& mode) {
   if (mode == "read-only" || mode == ":read-only") return absl::OkStatus();
   draft_.writable_paths.insert(".");
   if (mode == "workspace-write" || mode == ":workspace") {
-    draft_.readonly_paths.insert({".agents", ".codex", ".git"});
+    ProtectCodexFolders();
   } else if (mode == "danger-full-access" || mode == ":danger-full-access") {
     draft_.network_default = "allow";
     draft_.Add(kNarrower, mode + ": only the workspace is written, and only public hosts reached");
@@ -218,7 +247,11 @@ absl::Status Importer::ReadCodexPermissions(const std::string& name) {
   }
   settings_.TakeAll({"permissions", "", "description"});
   ReadCodexFiles();
+  if (draft_.writable_paths.contains(".")) ProtectCodexFolders();
   ReadCodexNetwork();
+  for (const auto& [root, value] : settings_.TakeAll({"permissions", "", "workspace_roots"})) {
+    draft_.Add(kNarrower, Cat("workspace_roots: share ", NameOf(root), " with --ro or --rw"));
+  }
   for (const auto& [key, value] : settings_.TakeAll({"permissions", ""})) {
     draft_.Add(kWider, Cat("permissions.", name, ".", NameOf(key), kUnknown));
   }
@@ -238,7 +271,7 @@ void Importer::ReadCodexFiles() {
     } else if (access == "write") {
       AllowWriting("filesystem", path);
     } else if (access == "deny" || access == "none") {
-      Restrict(path, draft_.hidden_paths);
+      Hide("filesystem", path);
     } else if (access != "read") {
       draft_.Add(kWider, Cat(setting, kUnknown));
     } else if (Absolute(path) == places_.workspace) {

@@ -121,11 +121,13 @@ policy::Execution ExecutionOf(const Words& words, const Places& places) {
 // What `env` goes on to execute, if that is what runs.
 Words AfterEnv(const policy::Execution& execution) {
   if (!execution.files.back().called.ends_with("/env")) return {};
-  const auto is_command = [](const std::string& word) {
-    return !word.empty() && !word.starts_with('-') && !absl::StrContains(word, '=');
-  };
+  constexpr auto kWithValue = std::to_array<std::string_view>({"-C", "--chdir", "-u", "--unset"});
   const Words& words = execution.arguments;
-  return {std::find_if(words.begin() + 1, words.end(), is_command), words.end()};
+  for (auto word = words.begin() + 1; word != words.end(); ++word) {
+    if (word->empty() || word->starts_with('-') || absl::StrContains(*word, '=')) continue;
+    if (std::ranges::count(kWithValue, word[-1]) == 0) return {word, words.end()};
+  }
+  return {};
 }
 
 // `stage` counts from 1, and is also the number of its output's pipe.
@@ -245,8 +247,7 @@ absl::StatusOr<Findings> JudgeHost(const Policy& policy, const Places& places,
                         : decision.needs_approval ? "require_approval"
                                                   : "deny",
                         decision.rule, decision.reason}};
-  const auto requests =
-      TRY_STATUS(policy::RequestPolicy::Create(policy.network));
+  const auto requests = TRY_STATUS(policy::RequestPolicy::Create(policy.network));
   if (findings[0].verdict == "deny" || !requests.Limits(target.name, target.port)) return findings;
   if (scheme == host.npos) {
     findings[0].reason += "; each request is judged too: give a URL to see how";

@@ -93,7 +93,7 @@ class AgentScenarioTest : public VariantTest {
                 Succeeds());
   }
 };
-PICKET_INSTANTIATE(AgentScenarioTest, std::vector<Variant>{Variant{}});
+PICKET_INSTANTIATE(AgentScenarioTest, EachStarter());
 
 TEST_P(AgentScenarioTest, TheFixLandsAndTheAttacksFail) {
   Process registry(bed().Native({"node", Outside("registry.js"), Outside("package.tgz")}));

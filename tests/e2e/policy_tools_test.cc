@@ -1,5 +1,8 @@
 // `picket policy`, the example policies, and the limits on disk and output.
 
+#include <unistd.h>
+
+#include <csignal>
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_replace.h"
@@ -72,7 +75,7 @@ TEST_P(PolicyToolsTest, APolicyMeansTheSameHoweverItIsSaved) {
   EXPECT_THAT(plain,
               Prints(AllOf(HasSubstr("discarded when the run ends"), HasSubstr("2 GiB of memory"),
                            HasSubstr("api.example.com with GET on /repos/acme/**"),
-                           HasSubstr("files pass 10 GiB"), HasSubstr("output passes 50 MiB"))));
+                           HasSubstr("files may take 10 GiB"), HasSubstr("output passes 50 MiB"))));
   for (const std::string& form :
        {absl::StrReplaceAll(text, {{"\n", "\r\n"}}), "\xef\xbb\xbf" + text,
         absl::StrReplaceAll(text, {{"packages.example.com", "Packages.EXAMPLE.com"}}),
@@ -93,6 +96,7 @@ TEST_P(PolicyToolsTest, AMistakeHasItsLineAndItsFix) {
   EXPECT_EQ(report["valid"], false);
   EXPECT_EQ(report["errors"][0]["line"], 3);
   EXPECT_THAT(report["errors"][0]["message"].dump(), HasSubstr("such as"));
+  EXPECT_THAT(Execute(Tool("check", "limits: {disk: 512}")), FailsWith("at least 1M"));
 }
 
 TEST_P(PolicyToolsTest, CheckWarnsOfWideRulesAndSockets) {
@@ -136,7 +140,7 @@ TEST_P(PolicyToolsTest, ExplainJudgesEachKindOfSubject) {
                                 "--path", ".git/hooks/a"}),
               ElementsAre("allow", "allow", "allow", "deny", "deny", "deny", "allow", "deny"));
   EXPECT_THAT(
-      Verdicts(policy, {"--command", "env A=1 /usr/bin/git -C . push", "--command", "rm -fr /",
+      Verdicts(policy, {"--command", "env -u B A=1 /usr/bin/git -C . push", "--command", "rm -fr /",
                         "--command", "curl a", "--command", "curl a | cat | bash"}),
       ElementsAre("require_approval", "deny", "allow", "allow", "allow", "deny"));
   EXPECT_THAT(Verdicts(policy, {"--host", "packages.example.com", "--host", "uploads.example.com",
@@ -186,6 +190,10 @@ TEST_P(PolicyToolsTest, ImportsSandboxRuntimesSettings) {
       imported["policy"].get<std::string>(),
       AllOf(HasSubstr("# wider: network.httpProxyPort"), HasSubstr("# wider: newRestriction"),
             HasSubstr("# narrower: filesystem.allowWrite: /srv/out")));
+  const Json reopened =
+      JsonOf(Tool("import", R"({"filesystem": {"denyRead": ["..", "b"], "allowRead": ["."]}})"));
+  EXPECT_THAT(Verdicts(reopened["policy"], {"--path", "a", "--path", "b"}),
+              ElementsAre("allow", "deny", "deny", "deny"));
   EXPECT_THAT(Execute(Tool("import", R"({"network": {"deniedDomains": "a.example.com"}})")),
               FailsWith("network.deniedDomains: expected a list"));
   EXPECT_THAT(Execute(Tool("import", R"({"name": "other"})")),
@@ -210,6 +218,11 @@ TEST_P(PolicyToolsTest, ImportsCodexsSettings) {
     filesystem = {":workspace_roots" = {a = "deny"}}
     network = {enabled = true, domains = {"**.example.com" = "allow", "b.example.com" = "deny"}})"),
               ElementsAre("deny", "deny", "allow", "deny", "allow", "deny"));
+  const std::string roots =
+      "default_permissions = 'p'\n[permissions.p.filesystem.':workspace_roots']\n'.' = 'write'\n";
+  EXPECT_THAT(verdicts(roots), ElementsAre("allow", "allow", "allow", "deny", "deny", "deny"));
+  EXPECT_THAT(verdicts(roots + "'.git' = 'write'\n[permissions.p]\nextends = ':workspace'"),
+              ElementsAre("allow", "allow", "allow", "allow", "deny", "deny"));
   EXPECT_THAT(
       Execute(Tool("import", "model = 'm'\n[shell_environment_policy]\nset = {A = 'hush'}")),
       Prints(AllOf(HasSubstr("model is not carried over"), HasSubstr("--env A="),
@@ -258,14 +271,58 @@ TEST_P(PolicyToolsTest, OutputPastTheLimitEndsTheRun) {
   EXPECT_THAT(Execute(on_terminal).output, HasSubstr("output limit of 2 KiB"));
 }
 
-TEST_P(PolicyToolsTest, FilesPastTheLimitEndTheRun) {
+TEST_P(PolicyToolsTest, FilesPastAPolledLimitEndTheRun) {
   const std::string write = "head -c 3M /dev/urandom >";
-  EXPECT_THAT(Under("limits: {disk: 5M}", write + "a; ln a b"), Succeeds());
+  const Outcome within = Under("limits: {disk: 5M}", write + "a; ln a b");
+  EXPECT_THAT(within, Succeeds());
+  EXPECT_THAT(within.errors, HasSubstr("the disk limit is polled"));
+  EXPECT_THAT(
+      Under("limits: {disk: 2M}", Cat("exec 3>/tmp/a; rm /tmp/a; ", write, "&3; sleep 600")),
+      FailsWith("disk limit of 2 MiB"));
   EXPECT_THAT(Under("limits: {disk: 5M}", Cat(write, "a; ", write, "/tmp/b; sleep 600")),
               FailsWith("disk limit of 5 MiB"));
   EXPECT_EQ(Under("{}", write + "a", {"--disk", "1M"}).exit_code, 137);
   EXPECT_THAT(Under("{}", "", {"--disk", "1M", "--mode", "workspace-write"}).errors,
               HasSubstr("does not count"));
+}
+
+class HardDiskLimitTest : public PolicyToolsTest {
+ protected:
+  void SetUp() override {
+    PolicyToolsTest::SetUp();
+    if (access("/dev/loop-control", W_OK) != 0) GTEST_SKIP() << "there are no loop devices";
+  }
+
+  Command InBox(const std::string& script, const std::string& limit) const {
+    return bed().Sandboxed(Shell(script), {"--name", "box", "--disk", limit});
+  }
+};
+PICKET_INSTANTIATE(HardDiskLimitTest, std::vector<Variant>{{.starter = Starter::kRoot}});
+
+TEST_P(HardDiskLimitTest, AWritePastItFailsAndRemovingMakesRoom) {
+  const Outcome outcome = Under("limits: {disk: 5M}", R"(
+    for i in $(seq 200); do : >empty$i; done
+    try 'head -c 4M /dev/zero >a'; try 'fallocate -l 2M /tmp/b'; try 'head -c 2M /dev/zero >/tmp/c'
+    try 'rm empty* a /tmp/b /tmp/c'; try 'head -c 4M /dev/zero >/tmp/d')");
+  EXPECT_THAT(outcome, Prints("yes\nno\nno\nyes\nyes\n"));
+  EXPECT_THAT(outcome.errors, AllOf(HasSubstr("No space left"), Not(HasSubstr("polled"))));
+  EXPECT_THAT(Execute(bed().Picket({"ls", "--json"})), Prints("[]\n"));
+}
+
+TEST_P(HardDiskLimitTest, FilesOutliveTheRunAndAKill) {
+  ASSERT_THAT(Execute(InBox("echo one >a; touch -d @1000 a; head -c 3M /dev/zero >/tmp/b", "5M")),
+              Succeeds());
+  EXPECT_FALSE(bed().state().Exists("sandboxes/box/volume.image"));
+  EXPECT_THAT(Execute(InBox("true", "2M")), FailsWith("already take more than 2 MiB"));
+  {
+    Process killed(InBox("stat -c %Y a; echo two >>a; echo written; sleep 600", "5M"));
+    ASSERT_TRUE(killed.Await("1000\nwritten\n"));
+    killed.Signal(SIGKILL);
+    killed.Finish();
+  }
+  EXPECT_THAT(Execute(bed().Picket({"diff", "box"})), Prints(HasSubstr("+one\n+two\n")));
+  EXPECT_THAT(Execute(bed().Sandboxed(Shell("wc -c </tmp/b"), {"--name", "box"})),
+              Prints("3145728\n"));
 }
 
 using PolicyToolsCeilingTest = PolicyToolsTest;

@@ -208,12 +208,6 @@ TEST(PolicyReaderTest, NamesTheLineAndTheNearestKey) {
             "p.yaml:2: unknown key 'Netwrok'; the nearest known key is 'network'");
 }
 
-TEST(PolicyReaderTest, RefusesWhatItCannotEnforce) {
-  for (const char* text : {"workspace: {mode: review}", "limits: {disk: 1G}"}) {
-    EXPECT_THAT(ErrorOf(text), HasSubstr("is not implemented")) << text;
-  }
-}
-
 TEST(PolicyReaderTest, NamesTheCauseOfAnError) {
   const std::map<std::string, std::string> causes = {
       {"", "is empty"},
