@@ -1,32 +1,46 @@
-// The work that is timed. Each job is a row of the report.
+// The work that is measured. Each job is a row of the report.
 #pragma once
 
-#include <span>
+#include <cstddef>
 #include <string>
-#include <string_view>
+#include <vector>
 
-#include "bench/peers.h"
+#include "bench/command.h"
+#include "bench/sample.h"
 
 namespace picket::bench {
 
-enum class Kind {
-  kProgram,  // Timed from outside, the peer's start-up included. Counts towards the mean.
-  kStartUp,  // The same, but left out of the mean.
-  kCall,     // A benchmark of calls_main.cc, which times itself and checks each call.
+// A job that has a size is made once for each, and named as in "grep/80000" if there are several.
+struct Sizes {
+  std::vector<size_t> files = {8000};
+  std::vector<size_t> tasks = {200};
+};
+
+// A program that the host may lack.
+struct Need {
+  std::string program;
+  std::string package;
 };
 
 struct Job {
-  std::string_view name;
+  std::string name;
   Kind kind;
-  // A script that the host runs once, in the job's empty folder.
-  std::string_view prepare;
+  std::string folder;  // Its name. Jobs may share one.
+  // A script that the host runs in the folder, once for each job. $PROGRAMS is the folder of
+  // picket-bench, and $PORT is free on the host's loopback.
+  std::string prepare;
   // Must leave the folder as it found it: natively, its changes would reach the next round.
   Words command;
-  std::string_view output;      // What the command must print, unless it is a kCall.
+  std::string output;  // What a kProgram or a kStartUp must print.
+  std::vector<Need> needs;
+  size_t items = 0;             // Its size, if its cost should grow with that.
   bool calls_the_host = false;  // It is given an Answerer (tcp.h) outside the sandbox.
 };
 
-std::span<const Job> Jobs();
+std::vector<Job> Jobs(const Sizes& sizes);
+
+// `true` in an empty folder.
+Job StartUp();
 
 // For the peers of Runtimes. Its command is a container's id.
 Job ContainerStart();

@@ -1,25 +1,24 @@
-// picket-bench: the same jobs natively and under Picket, in turns. See docs/performance.md.
+// picket-bench: the same jobs natively, under other sandboxes and under Picket, in turns. See
+// docs/performance.md.
 
+#include <fcntl.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <iostream>
-#include <span>
 #include <thread>
 
 #include "absl/cleanup/cleanup.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/strings.h"
-#include "bench/jobs.h"
-#include "bench/peers.h"
+#include "bench/comparison.h"
 #include "bench/report.h"
-#include "bench/runner.h"
 
 namespace picket::bench {
 namespace {
@@ -29,28 +28,38 @@ namespace files = std::filesystem;
 struct Options {
   Words jobs;
   Words peers;
-  int rounds = 5;
-  std::string mode = "review";
-  std::string runtime;
+  int rounds = 0;
+  Sizes sizes;
+  Setting setting;
+  std::string json;
+  std::string svg;
 };
 
-volatile std::sig_atomic_t interruption = 0;
-
 template <typename T>
-Words NamesOf(std::span<const T> table) {
-  Words names;
-  for (const T& row : table) names.emplace_back(row.name);
+Words NamesOf(const std::vector<T>& table) {
+  Words names(table.size());
+  std::ranges::transform(table, names.begin(), &T::name);
   return names;
 }
 
-// No names means all.
-template <typename T>
-std::vector<T> Pick(std::span<const T> table, const Words& names) {
-  std::vector<T> picked;
-  for (const T& row : table) {
-    if (names.empty() || std::ranges::count(names, row.name) > 0) picked.push_back(row);
-  }
-  return picked;
+// A job's size is no part of the name by which it is asked for.
+bool IsAmong(const Words& names, const std::string& name) {
+  return std::ranges::count(names, name.substr(0, name.find('/'))) > 0;
+}
+
+Plan MakePlan(const Options& options) {
+  const Setting& setting = options.setting;
+  if (!setting.runtime.empty()) return {Runtimes(setting), {ContainerStart()}, options.rounds};
+  Plan plan = {Peers(setting), Jobs(options.sizes), options.rounds};
+  std::erase_if(plan.peers, [&](const Peer& peer) {
+    if (peer.family == Family::kNative) return false;
+    if (peer.name == "baseline") return setting.baseline.empty();
+    return options.peers.empty() ? !IsDefault(peer) : !IsAmong(options.peers, peer.name);
+  });
+  std::erase_if(plan.jobs, [&](const Job& job) {
+    return !options.jobs.empty() && !IsAmong(options.jobs, job.name);
+  });
+  return plan;
 }
 
 std::string Machine() {
@@ -65,93 +74,118 @@ std::string Machine() {
              system.release);
 }
 
-// Round 0 only warms the caches. Each round starts with another peer, so that none always follows
-// the same one. A peer that fails is reported and sits the other rounds out.
-Row Measure(const Runner& runner, const Job& job, const std::vector<Peer>& peers, int rounds) {
-  Row row = {job.name, job.kind, std::vector<Samples>(peers.size())};
-  if (const absl::Status prepared = runner.Prepare(job); !prepared.ok()) {
-    LogError(Cat("cannot prepare ", job.name, ": ", prepared.message()));
-    return row;
+// A peer or a job may be absent only if it was not asked for by name.
+bool IsComplete(const Results& results, const Options& options) {
+  for (const Absence& absence : results.absent) {
+    if (IsAmong(options.peers, absence.name) || IsAmong(options.jobs, absence.name)) return false;
   }
-  std::vector<bool> failed(peers.size());
-  for (int round = 0; round <= rounds; ++round) {
-    for (size_t turn = 0; turn < peers.size() && interruption == 0; ++turn) {
-      const size_t peer = (round + turn) % peers.size();
-      if (failed[peer]) continue;
-      const absl::StatusOr<double> seconds = runner.Time(job, peers[peer]);
-      if (!seconds.ok()) {
-        LogError(Cat(job.name, " under ", peers[peer].name, ": ", seconds.status().message()));
-        failed[peer] = true;
-        row.by_peer[peer].clear();
-      } else if (round > 0) {
-        row.by_peer[peer].push_back(*seconds);
-      }
-    }
-  }
-  return row;
+  return !results.rows.empty() && std::ranges::all_of(results.rows, [](const Row& row) {
+    return std::ranges::all_of(row.by_peer, [](const Cell& cell) { return cell.error.empty(); });
+  });
 }
 
-int Compare(const Runner& runner, Options options) {
-  if (!options.peers.empty()) options.peers.emplace_back(Peers().front().name);
-  const bool containers = !options.runtime.empty();
-  const std::vector<Peer> peers = Pick(containers ? Runtimes() : Peers(), options.peers);
-  const std::vector<Job> jobs =
-      containers ? std::vector{ContainerStart()} : Pick(Jobs(), options.jobs);
-
-  std::vector<Row> rows;
-  bool complete = true;
-  for (const Job& job : jobs) {
-    LogInfo(Cat("timing ", job.name, " (", rows.size() + 1, " of ", jobs.size(), ")"));
-    rows.push_back(Measure(runner, job, peers, options.rounds));
-    if (interruption != 0) return 128 + interruption;
-    complete = complete && std::ranges::none_of(rows.back().by_peer, &Samples::empty);
-  }
-  std::cout << Machine() << ". Mode: " << options.mode << ". Rounds: " << options.rounds << ".\n\n"
-            << FormatReport(NamesOf<Peer>(peers), rows);
-  return complete ? 0 : 1;
-}
-
-int CompareInScratchFolder(const Options& options) {
+absl::StatusOr<Results> CompareInScratchFolder(const Options& options) {
   const char* parent = std::getenv("TMPDIR");
-  std::string scratch =
-      files::absolute(parent == nullptr ? "/tmp" : parent) / "picket-bench-XXXXXX";
+  std::string scratch = Cat(parent == nullptr ? "/tmp" : parent, "/picket-bench-XXXXXX");
+  CatchInterruptions();
   if (mkdtemp(scratch.data()) == nullptr) {
-    const absl::Status failure = ErrnoStatus(LastErrno(), "cannot make a folder in $TMPDIR");
-    LogError(Cat(failure.message()));
-    return 1;
+    return ErrnoStatus(LastErrno(), "cannot make a folder in $TMPDIR");
   }
+  scratch = files::canonical(scratch);
   const absl::Cleanup remove = [&] {
     std::error_code error;
     files::remove_all(scratch, error);
     if (error) LogWarning(Cat("cannot remove ", scratch, ": ", error.message()));
   };
-  for (const int number : {SIGHUP, SIGINT, SIGTERM}) {
-    std::signal(number, [](int caught) { interruption = caught; });
+  const Meter meter;
+  if (!meter.counts_all_cpu()) {
+    LogWarning("cannot make a cgroup, so CPU time leaves out processes that nobody waits for");
   }
-  const Setting setting = {.programs = files::read_symlink("/proc/self/exe").parent_path(),
-                           .mode = options.mode,
-                           .runtime = options.runtime};
-  return Compare(Runner(setting, scratch), options);
+  Results results = Compare(Runner(meter, options.setting.programs, scratch), MakePlan(options));
+  results.machine = Machine();
+  results.mode = options.setting.mode;
+  return results;
+}
+
+// So that a wrong path is known before the work, and an old file is kept until after it.
+absl::Status CheckWritable(const std::string& path) {
+  if (path.empty() || path == "-") return absl::OkStatus();
+  if (OpenAt(AT_FDCWD, path, O_WRONLY | O_CREAT | O_EXCL, 0666).ok()) {
+    return Explain(Succeeded(unlink(path.c_str())), path).status();
+  }
+  return Explain(OpenAt(AT_FDCWD, path, O_WRONLY), path).status();
+}
+
+absl::Status Write(const std::string& path, const std::string& text) {
+  if (path == "-") return Explain(WriteAll(STDOUT_FILENO, text), "standard output").status();
+  const OwnedFd file =
+      TRY_STATUS(Explain(OpenAt(AT_FDCWD, path, O_WRONLY | O_CREAT | O_TRUNC, 0666), path));
+  return Explain(WriteAll(file.get(), text), path).status();
+}
+
+// Returns the exit status.
+absl::StatusOr<int> Run(const Options& options) {
+  if (IsAmong(options.peers, "baseline") && options.setting.baseline.empty()) {
+    return absl::InvalidArgumentError("the peer baseline needs --baseline");
+  }
+  TRY_STATUS(CheckWritable(options.json));
+  TRY_STATUS(CheckWritable(options.svg));
+  const Results results = TRY_STATUS(CompareInScratchFolder(options));
+  if (Interruption() != 0) return 128 + Interruption();
+  if (options.json != "-" && options.svg != "-") TRY_STATUS(Write("-", FormatTables(results)));
+  if (!options.json.empty()) TRY_STATUS(Write(options.json, FormatJson(results)));
+  if (!options.svg.empty()) TRY_STATUS(Write(options.svg, FormatChart(results)));
+  return IsComplete(results, options) ? 0 : 1;
+}
+
+void AddList(CLI::App& app, const char* name, std::vector<size_t>& sizes, int most,
+             const char* description) {
+  app.add_option(name, sizes, description)
+      ->allow_extra_args(false)
+      ->delimiter(',')
+      ->capture_default_str()
+      ->check(CLI::Range(1, most));
 }
 
 int Main(int argc, char** argv) {
   Options options;
-  CLI::App app("Times the same jobs natively and under Picket.", "picket-bench");
-  app.add_option("JOB", options.jobs, "Only these jobs")->check(CLI::IsMember(NamesOf(Jobs())));
-  app.add_option("--peer", options.peers, "Only this peer, beside native; may be repeated")
+  Setting& setting = options.setting;
+  setting.programs = files::read_symlink("/proc/self/exe").parent_path();
+  CLI::App app("Times the same jobs natively, under other sandboxes and under Picket.",
+               "picket-bench");
+  app.add_option("JOB", options.jobs, "Only these jobs")->check(CLI::IsMember(NamesOf(Jobs({}))));
+  app.add_option("--peer", options.peers, "Only these peers, beside native: a list, or repeated")
       ->allow_extra_args(false)
-      ->check(CLI::IsMember(NamesOf(Peers())));
-  app.add_option("--rounds", options.rounds, "How often each job is timed under each peer")
-      ->capture_default_str()
+      ->delimiter(',')
+      ->check(CLI::IsMember(NamesOf(Peers({}))));
+  app.add_option("--rounds", options.rounds,
+                 "How often each job is timed under each peer. Otherwise 5, or 3 if it is slow")
       ->check(CLI::Range(1, 1000));
-  app.add_option("--mode", options.mode, "Picket's mode")
+  app.add_option("--mode", setting.mode, "Picket's mode, for peers that are not themselves a mode")
       ->capture_default_str()
       ->check(CLI::IsMember({"review", "workspace-write"}));
-  app.add_option("--oci", options.runtime,
+  AddList(app, "--files", options.sizes.files, 1'000'000, "Files in the tree: one size or a list");
+  AddList(app, "--tasks", options.sizes.tasks, 20'000, "Processes of the job `tasks`: the same");
+  app.add_option("--baseline", setting.baseline, "Add another build's picket, as the peer baseline")
+      ->check(CLI::ExistingFile);
+  app.add_option("--runc", setting.runc, "The program runc, if it is not in PATH");
+  app.add_option("--bwrap", setting.bwrap, "The program bwrap, if it is not in PATH");
+  app.add_option("--runsc", setting.runsc, "gVisor's program runsc, if it is not in PATH");
+  app.add_option("--json", options.json, "Also write JSON to this file; with -, instead of tables");
+  app.add_option("--svg", options.svg, "Also write a chart to this file; with -, the same");
+  app.add_option("--oci", setting.runtime,
                  "Instead, time a container's start under this OCI runtime and under picket-oci")
-      ->excludes("JOB", "--peer", "--mode");
+      ->excludes("JOB", "--peer", "--mode", "--files", "--tasks", "--baseline");
   CLI11_PARSE(app, argc, argv);
-  return CompareInScratchFolder(options);
+
+  if (!setting.baseline.empty()) setting.baseline = files::absolute(setting.baseline);
+  for (std::vector<size_t>* sizes : {&options.sizes.files, &options.sizes.tasks}) {
+    std::ranges::sort(*sizes);
+    sizes->erase(std::unique(sizes->begin(), sizes->end()), sizes->end());
+  }
+  const absl::StatusOr<int> status = Run(options);
+  if (!status.ok()) LogError(Cat(status.status().message()));
+  return status.value_or(1);
 }
 
 }  // namespace

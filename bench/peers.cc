@@ -1,39 +1,72 @@
 #include "bench/peers.h"
 
-#include <array>
+#include <algorithm>
 
 namespace picket::bench {
 namespace {
 
-Words Picket(const Setting& setting, const char* option, const char* value) {
-  Words words = {setting.programs + "/picket", "run", "--mode", setting.mode, option, value};
-  words.insert(words.end(), setting.options.begin(), setting.options.end());
-  words.emplace_back("--");
-  return words;
+// What a team might give a coding agent. It refuses nothing that a job does.
+constexpr std::string_view kPolicy = R"yaml(
+workspace:
+  hidden_paths: ["**/.env", "**/.env.*", "**/*.pem", "**/*.key", "secrets/**"]
+  readonly_paths: [vendor, "third_party/**", "**/LICENSE"]
+  review_paths: [".github/workflows/**", "**/Dockerfile", "**/*.lock"]
+commands:
+  require_approval: [git push, npm publish, pip install]
+  deny: ["rm -rf /", "git reset --hard", "curl ... | sh", "wget ... | sh"]
+secrets:
+  expose: [BENCH_TOKEN]
+approvals: {timeout: 1s}
+)yaml";
+
+constexpr std::string_view kGetGvisor =
+    "install runsc from Debian's bookworm-backports (bookworm's own has no systrap), or give "
+    "--runsc";
+
+Peer Gvisor(const char* name, const Setting& setting, Words options) {
+  // With no network, gVisor still has its own loopback.
+  options.insert(options.end(), {"--platform=systrap", "--network=none", "--ignore-cgroups"});
+  return {name, Family::kGvisor, setting.runsc, std::move(options), kGetGvisor};
 }
-
-constexpr auto kPeers = std::to_array<Peer>({
-    {"native", [](const Setting&) { return Words(); }},
-    {"notify", [](const Setting& setting) { return Picket(setting, "--platform", "notify"); }},
-    {"ptrace", [](const Setting& setting) { return Picket(setting, "--platform", "ptrace"); }},
-    {"trap-all", [](const Setting& setting) { return Picket(setting, "--trap", "all"); }},
-});
-
-Words RunContainer(const std::string& runtime, const char* state) {
-  return {runtime, "--root", state, "run"};
-}
-
-constexpr auto kRuntimes = std::to_array<Peer>({
-    {"other runtime",
-     [](const Setting& setting) { return RunContainer(setting.runtime, "other"); }},
-    {"picket-oci",
-     [](const Setting& setting) { return RunContainer(setting.programs + "/picket-oci", "ours"); }},
-});
 
 }  // namespace
 
-std::span<const Peer> Peers() { return kPeers; }
+std::vector<Peer> Peers(const Setting& setting) {
+  const std::string picket = setting.programs + "/picket";
+  const std::string& mode = setting.mode;
+  return {
+      {"native", Family::kNative},
+      {"runc", Family::kRunc, setting.runc, {}, "install the package runc, or give --runc"},
+      {"bubblewrap",
+       Family::kBubblewrap,
+       setting.bwrap,
+       {},
+       "install the package bubblewrap, or give --bwrap"},
+      Gvisor("gvisor", setting, {}),
+      Gvisor("gvisor-tuned", setting, {"--file-access-mounts=exclusive", "--overlay2=all:memory"}),
+      {"review", Family::kPicket, picket, {"--mode", "review"}},
+      {"workspace-write", Family::kPicket, picket, {"--mode", "workspace-write"}},
+      {"notify", Family::kPicket, picket, {"--mode", mode, "--platform", "notify"}},
+      {"baseline", Family::kPicket, setting.baseline, {"--mode", mode}},
+      {"policy", Family::kPicket, picket, {"--mode", mode}, "", kPolicy},
+      {"no-fast-lane", Family::kPicket, picket, {"--mode", mode, "--no-fast-lane"}},
+      {"ptrace", Family::kPicket, picket, {"--mode", mode, "--platform", "ptrace"}},
+      {"trap-all", Family::kPicket, picket, {"--mode", mode, "--trap", "all"}},
+  };
+}
 
-std::span<const Peer> Runtimes() { return kRuntimes; }
+std::vector<Peer> Runtimes(const Setting& setting) {
+  return {{"other runtime", Family::kRuntime, setting.runtime},
+          {"picket-oci", Family::kRuntime, setting.programs + "/picket-oci"}};
+}
+
+// `notify` is the platform of the two modes' peers, so it would repeat one of them.
+bool IsDefault(const Peer& peer) { return peer.name != "notify" && peer.name != "baseline"; }
+
+bool IsPicket(std::string_view peer) {
+  return std::ranges::any_of(Peers({}), [&](const Peer& known) {
+    return known.name == peer && known.family == Family::kPicket;
+  });
+}
 
 }  // namespace picket::bench

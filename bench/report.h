@@ -1,25 +1,20 @@
-// From times to a table of ratios. Pure.
+// The three forms of the results. Pure.
 #pragma once
 
 #include <string>
-#include <string_view>
-#include <vector>
 
-#include "bench/jobs.h"
+#include "bench/sample.h"
 
 namespace picket::bench {
 
-// Seconds in each round. Empty if the job failed.
-using Samples = std::vector<double>;
+// Markdown tables, with a column for each peer. After "±" comes a figure's spread.
+std::string FormatTables(const Results& results);
 
-struct Row {
-  std::string_view job;
-  Kind kind;
-  std::vector<Samples> by_peer;  // Native first. All that are not empty have the same length.
-};
+// All the figures, and the samples that they come from.
+std::string FormatJson(const Results& results);
 
-// A Markdown table: native's median time, and for each other peer the median of its ratios to
-// native in the same round. After "±" comes half the range, relative to that median.
-std::string FormatReport(const Words& peers, const std::vector<Row>& rows);
+// SVG: the ratios of the programs, or if there are none of the other timed jobs, under the six
+// peers that follow the first.
+std::string FormatChart(const Results& results);
 
 }  // namespace picket::bench
