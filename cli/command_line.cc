@@ -197,6 +197,8 @@ void AddCallOptions(CLI::App& app, RunOptions& options) {
             {{"notify", sandbox::Platform::kNotify}, {"ptrace", sandbox::Platform::kPtrace}});
   AddChoice(app, "--trap", "names|all", "Catch the calls that name something (default), or all",
             options.config.trap_all, {{"names", false}, {"all", true}});
+  app.add_flag("--no-fast-lane", options.config.no_fast_lane,
+               "Answer no call inside the guest: ask the sentry each time");
   AddParsed(app, "--trace", "FILE", "Write each caught call to FILE, or with - to standard error",
             options.trace, AnyText);
   app.add_flag("--stats", options.config.stats, "Print counts and times by call at the end");

@@ -64,6 +64,8 @@ struct Credentials {
   bool Controls(const Attributes& file) const;
   // `access` is a mask of R_OK, W_OK and X_OK.
   bool Permits(const Attributes& file, int access) const;
+
+  friend bool operator==(const Credentials&, const Credentials&) = default;
 };
 
 }  // namespace picket::fs

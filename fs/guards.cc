@@ -20,6 +20,7 @@ mode_t FragileBits(mode_t mode) { return mode & (S_ISUID | ((mode & S_IXGRP) != 
 Result<> BeginWriting(const Caller& caller, Node& file) {
   const Attributes attributes = TRY(file.StatRecent());
   if (caller.view.IsRunning(attributes.key())) return Errno{ETXTBSY};
+  caller.view.WillChange({&file});
   const mode_t dropped = FragileBits(attributes.mode);
   if (dropped == 0 || caller.credentials.Has(CAP_FSETID)) return Ok{};
   return file.Change({.mode = attributes.mode & 07777 & ~dropped});

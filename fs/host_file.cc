@@ -41,6 +41,25 @@ Result<> RefuseKernelInterface(int64_t file_system) {
   }
 }
 
+bool IsLocal(int64_t file_system) {
+  constexpr int64_t kZfsMagic = 0x2fc12fc1;
+  switch (file_system) {
+    case BTRFS_SUPER_MAGIC:
+    case EROFS_SUPER_MAGIC_V1:
+    case EXT4_SUPER_MAGIC:
+    case F2FS_SUPER_MAGIC:
+    case OVERLAYFS_SUPER_MAGIC:
+    case RAMFS_MAGIC:
+    case SQUASHFS_MAGIC:
+    case TMPFS_MAGIC:
+    case XFS_SUPER_MAGIC:
+    case kZfsMagic:
+      return true;
+    default:
+      return false;
+  }
+}
+
 }  // namespace
 
 Result<struct statx> StatAt(int fd, const std::string& name) {
@@ -87,11 +106,13 @@ HostFile::HostFile(Host& host, HostFilePtr parent, std::string name, const struc
       seen_generation_(host.generation_),
       named_call_(host.call_),
       named_at_(host.now_),
+      local_(parent_ && parent_->local_),
       layered_(parent_ && parent_->layered_) {}
 
 Result<> HostFile::Examine() {
   const int64_t file_system = TRY(StatFs()).f_type;
   layered_ = file_system == OVERLAYFS_SUPER_MAGIC || file_system == FUSE_SUPER_MAGIC;
+  local_ = IsLocal(file_system);
   return RefuseKernelInterface(file_system);
 }
 
@@ -178,6 +199,11 @@ bool HostFile::StillNamed() {
   named_call_ = host_.call_;
   named_at_ = host_.now_;
   return true;
+}
+
+bool HostFile::IsNamedNow() {
+  if (named_call_ != host_.call_) Touch();
+  return StillNamed();
 }
 
 void HostFile::Refresh() {

@@ -49,6 +49,7 @@ class Host {
   // Makes all that is known out of date.
   void Forget() { ++generation_; }
 
+  absl::Time call_began() const { return now_; }
   const IdMap& ids() const { return ids_; }
   // Opens anew the file behind one of our descriptors. Thread-safe.
   Result<OwnedFd> Reopen(int fd, int flags) const;
@@ -61,6 +62,8 @@ class Host {
 
   // Is told when a file, and every descriptor of it, gets other numbers. See HostFile::Changing.
   std::function<void(const struct statx& before, const struct statx& after)> on_renumbered;
+  // Is told before a guest's inotify hears of a change on the host.
+  std::function<void()> on_change_reported;
 
  private:
   friend class HostFile;
@@ -103,6 +106,7 @@ class HostFile : public std::enable_shared_from_this<HostFile> {
 
   // Whether its name still leads here: now, or for a directory or symlink, recently.
   bool StillNamed();
+  bool IsNamedNow();
   // Brings info() up to date, if the file can still be reached.
   void Refresh();
   // Says that we changed it.
@@ -150,6 +154,8 @@ class HostFile : public std::enable_shared_from_this<HostFile> {
     });
   }
   bool layered() const { return layered_; }
+  // On a file system of a kind whose times show every change, at once.
+  bool local() const { return local_; }
 
  private:
   // For the root of a host mount.
@@ -170,6 +176,7 @@ class HostFile : public std::enable_shared_from_this<HostFile> {
   OwnedFd handle_;
   int lent_ = -1;
   bool pinned_ = false;
+  bool local_ = false;
   bool layered_ = false;                     // On a file system that copies files up.
   std::list<HostFile*>::iterator position_;  // In host_.handles_, if handle_ is open and unpinned.
 };

@@ -33,6 +33,7 @@ class HostNode final : public Node {
   HostNode(std::shared_ptr<Tree> tree, HostFilePtr file)
       : Node(file->type()), tree_(std::move(tree)), file_(std::move(file)) {}
 
+  bool IsSteady() override { return file_->local(); }
   bool IsCurrent() override { return file_->StillNamed() && !CopyIsOutdated(); }
 
   Result<Attributes> Stat() override {

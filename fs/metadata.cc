@@ -12,7 +12,7 @@ namespace picket::fs {
 namespace {
 
 Result<> Change(const Caller& caller, Node& node, const AttributeChange& change) {
-  caller.view.watches().Flush();
+  caller.view.WillChange({&node});
   TRY(node.Change(change));
   caller.view.watches().OnAttributes(node);
   return Ok{};
@@ -116,7 +116,7 @@ Result<> SetXattr(const Caller& caller, Node& node, const std::string& name,
     if (old.ok() && (flags & XATTR_CREATE) != 0) return Errno{EEXIST};
     if (!old.ok() && (!value || (flags & XATTR_REPLACE) != 0)) return old.error();
   }
-  caller.view.watches().Flush();
+  caller.view.WillChange({&node});
   TRY(node.SetXattr(name, value));
   caller.view.watches().OnAttributes(node);
   return Ok{};

@@ -57,7 +57,7 @@ Result<> Remove(const Caller& caller, Node& directory, Node& child) {
   if (child.is_mount_root()) return Errno{EBUSY};
   if (child.has_mounts()) return Errno{ENOTEMPTY};
   Watches& watches = caller.view.watches();
-  watches.Flush();
+  caller.view.WillChange({&directory, &child});
   KeepReachable(caller, child);
   TRY(directory.Remove(child));
   NoteRemoved(child);
@@ -141,7 +141,7 @@ Result<> MakeFile(const Caller& caller, const Parent& parent, const NewFile& fil
   TRY(CheckEntryChangeable(caller, directory, parent.name, change, EntryAct::kMake));
   if (S_ISCHR(file.mode) || S_ISBLK(file.mode)) return Errno{EPERM};
 
-  caller.view.watches().Flush();
+  caller.view.WillChange({&directory});
   const OpenNode made = TRY(directory.Create(parent.name, TRY(WithOwner(caller, directory, file))));
   caller.view.Added(parent.directory, parent.name, made.node);
   NoteMade(*made.node);
@@ -160,7 +160,7 @@ Result<> Link(const Caller& caller, Node& file, const Parent& parent) {
   TRY(CheckChangeable(file, "link"));  // A second name would be a way round its protection.
 
   Watches& watches = caller.view.watches();
-  watches.Flush();
+  caller.view.WillChange({&directory, &file});
   TRY(directory.Link(parent.name, file));
   NoteNewName("link", file, directory, parent.name);
   watches.OnSelf(file, IN_ATTRIB);
@@ -207,7 +207,7 @@ Result<> Rename(const Caller& caller, const Parent& from, const Parent& to, unsi
   if (config) source = TRY(Renew(caller, from, *source, *config));
 
   Watches& watches = caller.view.watches();
-  watches.Flush();
+  caller.view.WillChange({from.directory.get(), source.get(), to.directory.get(), target.get()});
   if (target && !exchange) KeepReachable(caller, *target);
   TRY(from.directory->Rename(*source, *to.directory, to.name, target.get(), exchange));
   NoteNewName(exchange ? "exchange" : "rename", *source, *to.directory, to.name);

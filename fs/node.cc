@@ -18,6 +18,12 @@ const Mount& Node::mount() const {
   return mount_ != nullptr ? *mount_ : *kNowhere;
 }
 
+uint64_t Node::Serial() {
+  static uint64_t last = 0;
+  if (serial_ == 0) serial_ = ++last;
+  return serial_;
+}
+
 std::string Node::PathFrom(const Node* top) const {
   std::vector<const Node*> chain;
   for (const Node* at = this; at != top && at->parent_; at = at->parent_.get()) chain.push_back(at);

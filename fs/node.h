@@ -86,6 +86,12 @@ class Node : public std::enable_shared_from_this<Node> {
   // What /proc calls it.
   virtual std::string DisplayPath() const;
 
+  // A number, never 0, that no other node has or will have.
+  uint64_t Serial();
+  // Whether it changes only by the view's operations, by writes to it, or with the times of its
+  // EventSource. Only then may what is known of it be kept.
+  virtual bool IsSteady() { return false; }
+
   // Whether the name that this node was looked up by still leads to it.
   virtual bool IsCurrent() { return true; }
   virtual Result<Attributes> Stat() = 0;
@@ -149,6 +155,7 @@ class Node : public std::enable_shared_from_this<Node> {
   std::string name_;
   const Mount* mount_ = nullptr;
   bool removed_ = false;
+  uint64_t serial_ = 0;
   size_t cache_slot_ = 0;  // In the view's cache, if that still holds this node.
   std::map<std::string, Node*, std::less<>> children_;  // Those alive; each takes itself out.
   std::map<std::string, NodePtr, std::less<>> mounted_;

@@ -25,7 +25,7 @@ Result<OpenNode> CreateRegular(const Caller& caller, const NodePtr& directory,
   const int open_flags = DescriptionFlags(flags) | (flags & O_EXCL);
   const NewFile file = TRY(
       WithOwner(caller, *directory, {.mode = S_IFREG | (mode & 07777), .open_flags = open_flags}));
-  caller.view.watches().Flush();
+  caller.view.WillChange({directory.get()});
   OpenNode made = TRY(directory->Create(name, file));
   caller.view.Added(directory, name, made.node);
   if (name.empty()) return made;

@@ -116,6 +116,11 @@ Result<> OverlayNode::Pin() {
   return Node::Pin();
 }
 
+bool OverlayNode::IsSteady() {
+  const HostFile* source = EventSource();
+  return source == nullptr || source->local();
+}
+
 bool OverlayNode::IsCurrent() {
   if (!lower_name_) return true;  // Only the guest changes the layer, and the view follows that.
   return Cast(*parent()).LowerDirectory() == lower_->parent().get() && lower_->StillNamed();

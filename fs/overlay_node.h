@@ -37,6 +37,7 @@ class OverlayNode final : public Node {
   OverlayNode(std::shared_ptr<Overlay> overlay, std::shared_ptr<LayerInode> upper);
 
   // Reading, in overlay.cc.
+  bool IsSteady() override;
   bool IsCurrent() override;
   Result<Attributes> Stat() override;
   Result<Attributes> StatRecent() override;

@@ -184,6 +184,11 @@ void EnforcePathRules(const PathJudge* judge, FileWitness witness) {
   TheState() = {.judge = judge, .witness = std::move(witness)};
 }
 
+bool IsHidden(const Node& node) {
+  const PathJudge* judge = JudgeOf(node);
+  return judge != nullptr && judge->hides() && judge->Read(PathOf(node));
+}
+
 Result<> CheckVisible(const Node& node) {
   const PathJudge* judge = JudgeOf(node);
   if (judge == nullptr || !judge->hides()) return Ok{};

@@ -51,6 +51,8 @@ enum class EntryAct : uint8_t {
   kMoveGitConfig,  // To the name, with what PlainGitConfig returned.
 };
 
+bool IsHidden(const Node& node);
+
 // These give EACCES, and tell the witness.
 Result<> CheckVisible(const Node& node);
 // Of content or attributes. With no `operation` it is only a question, of which nobody is told.

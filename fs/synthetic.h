@@ -15,6 +15,7 @@ struct SyntheticFs {
   Host& host;
   uint64_t device = 0;
   int64_t magic = 0;
+  bool steady = false;  // See Node::IsSteady.
   Time made = Time::Now();
 };
 
@@ -29,6 +30,7 @@ class SyntheticNode : public Node {
   // The node is looked up anew once this is false.
   void SetCondition(std::function<bool()> exists) { exists_ = std::move(exists); }
 
+  bool IsSteady() override { return fs_.steady; }
   bool IsCurrent() override { return !exists_ || exists_(); }
   Result<Attributes> Stat() override;
   Result<struct statfs> StatFs() override;

@@ -84,6 +84,13 @@ Result<std::vector<DirectoryEntry>> View::List(Node& directory) {
   return entries;
 }
 
+void View::WillChange(std::initializer_list<Node*> nodes) {
+  watches_.Flush();
+  for (Node* node : nodes) {
+    if (node != nullptr && on_changing) on_changing(*node);
+  }
+}
+
 void View::Added(const NodePtr& directory, const std::string& name, const NodePtr& node) {
   node->mount_ = directory->mount_;
   node->removed_ = true;

@@ -3,6 +3,7 @@
 // Nothing here or in the rest of fs/ is thread-safe, and nothing waits for the guest.
 #pragma once
 
+#include <functional>
 #include <list>
 #include <memory>
 #include <string>
@@ -40,6 +41,11 @@ class View {
   // These see mounts, and check no permissions.
   Result<NodePtr> Child(const NodePtr& directory, std::string_view name);
   static Result<std::vector<DirectoryEntry>> List(Node& directory);
+
+  // Comes before each change, with the files and directories whose attributes or names it touches.
+  // Some may be null.
+  void WillChange(std::initializer_list<Node*> nodes);
+  std::function<void(Node&)> on_changing;
 
   // Keep the tree in step with a change that a file system has made. An empty name adds a file
   // that has none.

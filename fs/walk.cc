@@ -27,11 +27,14 @@ Result<> Walk::CountLink() {
 }
 
 Result<NodePtr> Walk::Step(const NodePtr& directory, std::string_view name) {
-  if (name.empty() || name == ".") return directory;
-  if (name == "..") {
-    return directory->parent() && directory != caller_.root() ? directory->parent() : directory;
+  Onlooker* const onlooker = caller_.onlooker;
+  if (!name.empty() && name != "." && name != "..") {
+    return onlooker != nullptr ? onlooker->Child(directory, name)
+                               : caller_.view.Child(directory, name);
   }
-  return caller_.view.Child(directory, name);
+  if (onlooker != nullptr) onlooker->OnEnter(directory);
+  const bool goes_up = name == ".." && directory->parent() && directory != caller_.root();
+  return goes_up ? directory->parent() : directory;
 }
 
 Result<NodePtr> Walk::Last(const Parent& parent) { return Step(parent.directory, parent.name); }

@@ -10,11 +10,22 @@
 
 namespace picket::fs {
 
+// Follows a walk that changes nothing.
+class Onlooker {
+ public:
+  virtual ~Onlooker() = default;
+  // For a directory in which the walk meets "." or "..".
+  virtual void OnEnter(const NodePtr& directory) = 0;
+  // In place of View::Child.
+  virtual Result<NodePtr> Child(const NodePtr& directory, std::string_view name) = 0;
+};
+
 // Someone acting on a view.
 struct Caller {
   View& view;
   const Credentials& credentials;
   NodePtr chroot;  // What they have for a root, if not the view's.
+  Onlooker* onlooker = nullptr;
 
   const NodePtr& root() const { return chroot ? chroot : view.root(); }
 };

@@ -176,6 +176,7 @@ void Watches::ReadHostEvents() {
     const ssize_t size = read(inotify_.get(), buffer.data(), buffer.size());
     if (size <= 0) return;
     host_.Forget();  // The guest will look at once.
+    if (host_.on_change_reported) host_.on_change_reported();
     for (size_t offset = 0; offset < static_cast<size_t>(size);) {
       const auto* event = reinterpret_cast<const inotify_event*>(&buffer[offset]);
       offset += sizeof *event + event->len;

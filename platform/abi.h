@@ -42,6 +42,7 @@ class Registers {
   // At the entry of a call: makes it another.
   void SetCall(const Call& call);
   void SetResult(int64_t result) { raw_.rax = result; }
+  void Jump(uint64_t address) { raw_.rip = address; }
   // Makes the call return `result`, without running or restarting.
   void Skip(int64_t result);
   // Makes the thread issue `call` from the system call instruction at `address`.

@@ -15,6 +15,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/strings.h"
+#include "platform/loader/protocol.h"
 #include "platform/penalty.h"
 #include "platform/short_transfer.h"
 
@@ -59,15 +60,31 @@ std::vector<Tid> TracedChildren(Tid parent) {
   return children;
 }
 
-// For a thread that is stopped with `signal`. A fault that is blocked or ignored has lost its
-// handler by now.
-bool IsFatalFault(Tid tid, int signal) {
+// For a thread that is stopped with `signal`: whether its own instruction raised that.
+bool IsFault(Tid tid, int signal) {
   constexpr std::array kFaults = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS};
   siginfo_t info{};
-  if (std::ranges::count(kFaults, signal) == 0 ||
-      ptrace(PTRACE_GETSIGINFO, HostPid(tid), nullptr, &info) < 0 || info.si_code <= 0) {
+  return std::ranges::count(kFaults, signal) > 0 &&
+         ptrace(PTRACE_GETSIGINFO, HostPid(tid), nullptr, &info) == 0 && info.si_code > 0;
+}
+
+// The fast lane follows a call's pointers itself. If one was bad, this makes it leave the call to
+// the sentry, which answers EFAULT.
+Result<bool> RecoverInLane(const ThreadInfo& thread, int signal) {
+  if (signal != SIGSEGV && signal != SIGBUS) return false;
+  Registers registers = TRY(Registers::Read(thread.tid));
+  const uint64_t offset = registers.instruction_pointer() - thread.loader;
+  if (offset < loader::kCopyOffset || offset >= loader::kCopyEndOffset ||
+      !IsFault(thread.tid, signal))
     return false;
-  }
+  registers.Jump(thread.loader + loader::kFaultOffset);
+  TRY(registers.Write(thread.tid));
+  return true;
+}
+
+// A fault that is blocked or ignored has lost its handler by now.
+bool IsFatalFault(Tid tid, int signal) {
+  if (!IsFault(tid, signal)) return false;
   constexpr std::string_view kField = "\nSigCgt:";
   const Result<std::string> status = ReadFileAt(AT_FDCWD, Cat(HostPid(tid), "/status"), 1 << 20);
   const size_t at = status.ok() ? status->find(kField) : std::string::npos;
@@ -307,6 +324,10 @@ Result<> Tracer::ResumeFromTrap(Thread& thread, const Stop& stop) {
 
 Result<> Tracer::OnSignal(Thread& thread, int signal) {
   const Tid tid = thread.info.tid;
+  if (TRY(RecoverInLane(thread.info, signal))) {
+    Resume(thread);
+    return Ok{};
+  }
   // The kernel spares a traced process 1 even its own faults, which would repeat for ever.
   if (thread.info.process == init_ && IsFatalFault(tid, signal)) {
     init_fault_ = signal;

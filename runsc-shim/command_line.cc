@@ -105,6 +105,7 @@ class Parser {
             [&runtime](const std::string& name) { runtime.ptrace_platform = name == "ptrace"; },
             "How calls are caught")
         ->check(CLI::IsMember({"notify", "ptrace"}));
+    app_.add_flag("--no-fast-lane", runtime.no_fast_lane, "Answer no call inside the guest");
     app_.add_option("--policy", runtime.policy.name, "The policy of every container");
     app_.add_option("--policy-dir", runtime.policy.directory, "Where policies are");
     app_.add_option("--audit-dir", runtime.audit_directory, "Where audit logs go");

@@ -22,6 +22,7 @@ struct Runtime {
   EngineLog log;
   bool systemd_cgroup = false;
   bool ptrace_platform = false;
+  bool no_fast_lane = false;
   PolicyChoice policy;
   std::string audit_directory = "/var/log/picket";
 };

@@ -119,6 +119,7 @@ absl::StatusOr<int> Execute(const Runtime& runtime, const CreateCommand& command
   Bundle bundle = TRY_STATUS(LoadBundle(command.bundle));
   for (const std::string& warning : bundle.warnings) runtime.log.Warning(warning);
   if (runtime.ptrace_platform) bundle.spec.set_platform(wire::Spec::PTRACE);
+  bundle.spec.set_no_fast_lane(runtime.no_fast_lane);
   TRY_STATUS(CheckTerminalChoice(bundle.first.process.terminal(), attachment.detach,
                                  attachment.console_socket));
   TRY_STATUS(CheckCaller());

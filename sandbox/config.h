@@ -60,6 +60,7 @@ struct Config {
 
   Platform platform = Platform::kNotify;
   bool trap_all = false;
+  bool no_fast_lane = false;
   bool stats = false;
 };
 

@@ -64,6 +64,7 @@ wire::Spec BuildSpec(const Config& config, const Grants& grants, const Caller& c
 
   spec.set_platform(config.platform == Platform::kPtrace ? wire::Spec::PTRACE : wire::Spec::NOTIFY);
   spec.set_trap_all(config.trap_all);
+  spec.set_no_fast_lane(config.no_fast_lane);
   spec.set_stats(config.stats);
   return spec;
 }

@@ -50,7 +50,7 @@ Result<int> SuccessorOf(Kernel& kernel, const Descriptor& old, Move& move) {
   const off_t offset = TRY(Checked(lseek(old.fd(), 0, SEEK_CUR)));
   OwnedFd successor = TRY(old.file()->node->Open(fs::DescriptionFlags(flags)));
   TRY(Checked(lseek(successor.get(), offset, SEEK_SET)));
-  TRY(kernel.open_files().Note(successor.get(), old.file()->node));
+  TRY(kernel.open_files().Note(successor.get(), old.file()->node))->written |= old.file()->written;
   return move.replaced.emplace_back(TRY(Duplicate(old.fd())), std::move(successor)).second.get();
 }
 

@@ -7,6 +7,7 @@
 #include "sentry/command_guard.h"
 #include "sentry/evidence.h"
 #include "sentry/follow_copies.h"
+#include "sentry/lane/lane.h"
 #include "sentry/sweep.h"
 #include "sentry/table/table.h"
 
@@ -30,6 +31,9 @@ Kernel::Kernel(KernelConfig config, fs::View& view, platform::Platform& platform
       platform_(platform),
       open_files_(std::move(config_.stand_ins)) {
   view_.host().on_renumbered = std::bind_front(&OpenFiles::Renumber, &open_files_);
+  if (!config_.fast_lane) return;
+  // Every call works without it, as on a host that has no vDSO.
+  if (auto lane = FastLane::Create(view_, open_files_); lane.ok()) lane_ = lane->release();
 }
 
 Kernel::Lock::Lock(Kernel& kernel) : lock_(&kernel.mu_) { kernel.view_.host().BeginCall(); }
@@ -103,6 +107,8 @@ Outcome Kernel::OnCall(Tid tid, const platform::Call& call) {
   const SyscallRow* row = FindRow(call.number);
   const absl::Time started = observer().Begin(*task, row, call);
   Outcome outcome = FollowCopies(*this, Rule(*task, row, call));
+  if (std::exchange(task->context_changed, false) && lane_ != nullptr)
+    lane_->Update(*task->space());
   observer().Handled(row, started);
   current_ = nullptr;
   return outcome;
@@ -116,6 +122,7 @@ void Kernel::OnResult(Tid tid, int64_t result) {
 void Kernel::OnClone(Tid parent, Tid child, uint64_t flags) {
   const Lock lock(*this);
   tasks_[child] = std::make_shared<Task>(*tasks_.at(parent), child, flags);
+  if (lane_ != nullptr) lane_->OnClone(*tasks_[parent], *tasks_[child]);
   observer().Began(*tasks_[child]);
   evidence().OnClone(*tasks_[parent], *tasks_[child]);
   if (config_.commands != nullptr) config_.commands->OnClone(parent, child);

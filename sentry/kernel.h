@@ -33,6 +33,7 @@ namespace picket::sentry {
 
 class CommandGuard;
 class Evidence;
+class FastLane;
 
 struct KernelConfig {
   std::string hostname;
@@ -44,6 +45,7 @@ struct KernelConfig {
   netstack::Stack& network;
   Evidence& evidence;
   CommandGuard* commands = nullptr;  // If the policy has rules on them.
+  bool fast_lane = false;
 
   // What became of the command. Called with the lock.
   std::function<void(int wait_status)> on_exit;
@@ -88,6 +90,7 @@ class Kernel final : public platform::Supervisor {
   fs::View& view() { return view_; }
   OpenFiles& open_files() { return open_files_; }
   netstack::Stack& network() const { return config_.network; }
+  FastLane* lane() { return lane_; }  // May be null.
   Segments& segments() { return segments_; }
   platform::Platform& platform() { return platform_; }
   const std::map<Tid, std::shared_ptr<Task>>& tasks() const { return tasks_; }
@@ -114,6 +117,7 @@ class Kernel final : public platform::Supervisor {
 
   absl::Mutex mu_;
   OpenFiles open_files_;
+  FastLane* lane_ = nullptr;
   Segments segments_;
   std::map<Tid, std::shared_ptr<Task>> tasks_;
   absl::flat_hash_map<Tid, platform::Borrower> borrowers_;  // A small cache.

@@ -13,7 +13,8 @@ OpenFiles::Key OpenFiles::KeyOf(const struct statx& info) {
 }
 
 Result<OpenFile*> OpenFiles::Insert(int fd) {
-  const Key key = KeyOf(TRY(fs::StatAt(fd)));
+  const struct statx info = TRY(fs::StatAt(fd));
+  const Key key = KeyOf(info);
   if (files_.size() >= kMaxFiles && !files_.contains(key)) {
     pressure_ = sweep_after_ + 1;
     return Errno{ENFILE};
@@ -24,34 +25,38 @@ Result<OpenFile*> OpenFiles::Insert(int fd) {
     ++pressure_;
   }
   file->sweeps_unseen = 0;
+  file->id = fs::FileId::Of(info);
   return file.get();
 }
 
-Result<> OpenFiles::Note(int fd, fs::NodePtr node) {
-  TRY(Insert(fd))->node = std::move(node);
-  return Ok{};
+Result<OpenFile*> OpenFiles::Note(int fd, fs::NodePtr node) {
+  OpenFile* file = TRY(Insert(fd));
+  file->node = std::move(node);
+  return file;
 }
 
-Result<OwnedFd> OpenFiles::OpenStandIn(const fs::NodePtr& node, int flags) {
+Result<std::pair<OwnedFd, OpenFile*>> OpenFiles::OpenStandIn(const fs::NodePtr& node, int flags) {
   if (const auto known = stand_in_of_.find(node.get()); known != stand_in_of_.end()) {
     known->second->sweeps_unseen = 0;
-    return OpenAt(stand_ins_.get(), known->second->stand_in, flags);
+    return std::pair(TRY(OpenAt(stand_ins_.get(), known->second->stand_in, flags)), known->second);
   }
   std::string name = Cat(next_stand_in_++);
   TRY(Succeeded(mkdirat(stand_ins_.get(), name.c_str(), 0400)));
   Result<OwnedFd> fd = OpenAt(stand_ins_.get(), name, flags);
   const Result<OpenFile*> file = fd.ok() ? Insert(fd->get()) : fd.error();
   if (!file.ok()) unlinkat(stand_ins_.get(), name.c_str(), AT_REMOVEDIR);
-  *TRY(file) = {node, std::move(name)};
-  stand_in_of_[node.get()] = *file;
-  return fd;
+  OpenFile* made = TRY(file);
+  *made = {.node = node, .stand_in = std::move(name), .id = made->id};
+  stand_in_of_[node.get()] = made;
+  return std::pair(std::move(fd).value(), made);
 }
 
 // The old note stays, for descriptors of the file's other names.
 void OpenFiles::Renumber(const struct statx& before, const struct statx& after) {
   const std::shared_ptr<OpenFile> old = Find(before);
   if (!old) return;
-  files_[KeyOf(after)] = std::make_shared<OpenFile>(OpenFile{old->node});
+  files_[KeyOf(after)] = std::make_shared<OpenFile>(
+      OpenFile{.node = old->node, .id = fs::FileId::Of(after), .written = old->written});
   ++pressure_;
 }
 
@@ -67,6 +72,14 @@ std::vector<std::pair<uint64_t, fs::NodePtr>> OpenFiles::FindByInode(uint64_t in
     if (at->second->stand_in.empty()) found.emplace_back(std::get<1>(at->first), at->second->node);
   }
   return found;
+}
+
+bool OpenFiles::MayBeWritten(const fs::FileId& id) const {
+  for (auto at = files_.lower_bound({id.inode, id.device, 0});
+       at != files_.end() && std::get<0>(at->first) == id.inode; ++at) {
+    if (at->second->written) return true;
+  }
+  return false;
 }
 
 void OpenFiles::Sweep(const absl::flat_hash_set<uint64_t>& inodes_in_use, bool in_flight) {

@@ -34,6 +34,8 @@ struct OpenFile {
   std::string stand_in;  // Its name in the stand-in directory. Empty for a real descriptor.
   Listing listing;
   int sweeps_unseen = 0;
+  fs::FileId id;         // Of the host file.
+  bool written = false;  // The guest has opened it for writing.
 };
 
 class OpenFiles {
@@ -44,8 +46,8 @@ class OpenFiles {
   explicit OpenFiles(OwnedFd stand_ins) : stand_ins_(std::move(stand_ins)) {}
 
   // Notes that `fd`, which the guest is about to get, is `node`. ENFILE past the limit.
-  Result<> Note(int fd, fs::NodePtr node);
-  Result<OwnedFd> OpenStandIn(const fs::NodePtr& node, int flags);
+  Result<OpenFile*> Note(int fd, fs::NodePtr node);
+  Result<std::pair<OwnedFd, OpenFile*>> OpenStandIn(const fs::NodePtr& node, int flags);
 
   // Descriptors of a file have another inode from now on.
   void Renumber(const struct statx& before, const struct statx& after);
@@ -53,6 +55,9 @@ class OpenFiles {
   std::shared_ptr<OpenFile> Find(const struct statx& info) const;
   // Every note of a host inode number, with its device.
   std::vector<std::pair<uint64_t, fs::NodePtr>> FindByInode(uint64_t inode) const;
+
+  // Whether a descriptor or mapping may be left through which the guest can write the host file.
+  bool MayBeWritten(const fs::FileId& id) const;
 
   // Counts memory that a note has taken, in entries of a listing.
   void Charge(size_t entries) { pressure_ += entries / 64; }

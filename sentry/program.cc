@@ -11,6 +11,7 @@
 #include "base/strings.h"
 #include "sentry/elf.h"
 #include "sentry/kernel.h"
+#include "sentry/lane/lane.h"
 
 namespace picket::sentry {
 namespace {
@@ -31,8 +32,8 @@ Result<OwnedFd> OpenExecutable(Task& task, const fs::NodePtr& node) {
   return node->Open(O_RDONLY);
 }
 
-// Makes the descriptor one that the loader can map, and /proc can name.
-Result<OwnedFd> ForLoader(Task& task, const fs::NodePtr& node, OwnedFd fd) {
+// Adds a descriptor that the loader can map, and /proc can name. Returns its note, if it has one.
+Result<OpenFile*> AddFile(Task& task, Exec& exec, const fs::NodePtr& node, OwnedFd fd) {
   struct statfs host {};
   TRY(Succeeded(fstatfs(fd.get(), &host)));
   if ((host.f_flags & ST_NOEXEC) != 0) {
@@ -40,8 +41,17 @@ Result<OwnedFd> ForLoader(Task& task, const fs::NodePtr& node, OwnedFd fd) {
     TRY(CopyContent(fd.get(), copy.get()));
     fd = TRY(task.kernel().view().host().Reopen(copy.get(), O_RDONLY));
   }
-  if (node->parent()) TRY(task.kernel().open_files().Note(fd.get(), node));
-  return fd;
+  const int added = exec.files.emplace_back(std::move(fd)).get();
+  return node->parent() ? task.kernel().open_files().Note(added, node)
+                        : static_cast<OpenFile*>(nullptr);
+}
+
+// Once the interpreter has been added.
+void AddLane(FastLane& lane, Exec& exec, const OpenFile& interpreter) {
+  Result<OwnedFd> memory = lane.OfferLinker(interpreter, exec.files.back().get());
+  if (!memory.ok()) return;
+  exec.files.insert(exec.files.end() - 1, std::move(memory).value());
+  exec.plan.has_lane = 1;
 }
 
 template <size_t kSize>
@@ -55,7 +65,7 @@ Result<std::unique_ptr<Exec>> PlanElf(Task& task, const fs::NodePtr& node, Owned
   exec->program = node;
   exec->plan.program = elf.image;
   exec->plan.executable_stack = elf.executable_stack ? 1 : 0;
-  exec->files.push_back(TRY(ForLoader(task, node, std::move(fd))));
+  TRY(AddFile(task, *exec, node, std::move(fd)));
   if (elf.interpreter.empty()) return exec;
 
   const fs::NodePtr interpreter = TRY(Find(task, elf.interpreter));
@@ -65,7 +75,9 @@ Result<std::unique_ptr<Exec>> PlanElf(Task& task, const fs::NodePtr& node, Owned
     return Errno{TRY(interpreter->Stat()).size < sizeof(Elf64_Ehdr) ? EIO : ELIBBAD};
   }
   exec->plan.interpreter = interpreter_elf->image;
-  exec->files.push_back(TRY(ForLoader(task, interpreter, std::move(interpreter_fd))));
+  const OpenFile* noted = TRY(AddFile(task, *exec, interpreter, std::move(interpreter_fd)));
+  if (FastLane* lane = task.kernel().lane(); lane != nullptr && noted != nullptr)
+    AddLane(*lane, *exec, *noted);
   return exec;
 }
 

@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "base/strings.h"
 #include "sentry/kernel.h"
+#include "sentry/lane/lane.h"
 
 namespace picket::sentry {
 namespace {
@@ -24,6 +25,7 @@ Task::Task(Kernel& kernel, Tid tid, Identity identity, FsContext context)
       context_(std::make_shared<FsContext>(std::move(context))),
       identity_(std::make_shared<Identity>(std::move(identity))) {
   UseFileTable(std::make_shared<FileTable>());
+  UseSpace(std::make_shared<AddressSpace>());
 }
 
 Task::Task(const Task& parent, Tid tid, uint64_t flags)
@@ -34,9 +36,37 @@ Task::Task(const Task& parent, Tid tid, uint64_t flags)
       identity_(parent.identity_) {
   if ((flags & CLONE_THREAD) == 0) process_->leader = tid;
   UseFileTable((flags & CLONE_FILES) != 0 ? parent.files_ : std::make_shared<FileTable>());
+  if ((flags & (CLONE_FS | CLONE_THREAD)) == CLONE_FS) context_->spans_processes = true;
+  const AddressSpace& theirs = *parent.space_;
+  UseSpace((flags & CLONE_VM) != 0
+               ? parent.space_
+               : std::make_shared<AddressSpace>(AddressSpace{.context = theirs.context,
+                                                             .told = theirs.told,
+                                                             .takes_locks = theirs.takes_locks}));
 }
 
-Task::~Task() { files_->users.erase(tid_); }
+Task::~Task() {
+  files_->users.erase(tid_);
+  UseSpace(nullptr);
+}
+
+void Task::UseSpace(std::shared_ptr<AddressSpace> space) {
+  if (space) space->users.insert(this);
+  const std::shared_ptr<AddressSpace> former = std::exchange(space_, std::move(space));
+  if (!former) return;
+  former->users.erase(this);
+  if (former->divided) kernel_.lane()->Update(*former);
+}
+
+Publisher* Task::lane() const {
+  return space_->context.null() ? nullptr : &kernel_.lane()->publisher();
+}
+
+fs::Caller Task::Asker() const {
+  fs::Caller asker = caller();
+  if (space_->told.directory != 0) asker.onlooker = lane();
+  return asker;
+}
 
 void Task::UseFileTable(std::shared_ptr<FileTable> table) {
   files_ = std::move(table);
@@ -55,6 +85,7 @@ pid_t Task::guest_tid() {
 }
 
 Identity& Task::ChangeIdentity() {
+  context_changed = true;
   identity_ = ShareOrCopy(identity_, identity_.use_count() == 1);
   return *identity_;
 }
@@ -74,6 +105,7 @@ void Task::OnExec(Tid leader) {
   if (tid_ != leader) guest_tid_ = 0;
   tid_ = leader;
   UseFileTable(std::make_shared<FileTable>());
+  UseSpace(std::make_shared<AddressSpace>());
   ChangeIdentity().OnExec(proposed_ ? proposed_->set_ids : SetIds{});
   loading_ = std::move(proposed_);
   *process_ = {leader, loading_ ? loading_->program : nullptr};

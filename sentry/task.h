@@ -20,7 +20,9 @@
 namespace picket::sentry {
 
 class Kernel;
+class Publisher;
 class SocketTimeout;
+class Task;
 
 // Shared by CLONE_THREAD.
 struct Process {
@@ -37,6 +39,17 @@ struct FsContext {
   fs::NodePtr directory;
   mode_t umask = 0;
   fs::NodePtr root;  // Null until a chroot.
+  bool spans_processes = false;
+};
+
+// Shared by CLONE_VM. Only the fast lane cares.
+struct AddressSpace {
+  std::set<const Task*> users;
+  GuestPtr<wire::lane::Context> context;  // Null if the program has no lane.
+  wire::lane::Context told{};
+  bool divided = false;  // Its users differ in what they would be told.
+  // A lock may be shared with the host, and what was done under it must show at once.
+  bool takes_locks = false;
 };
 
 // Shared by CLONE_FILES. The table itself is the host's.
@@ -70,6 +83,11 @@ class Task {
   const Identity& identity() const { return *identity_; }
   Identity& ChangeIdentity();
   fs::Caller caller() const;
+  const std::shared_ptr<AddressSpace>& space() const { return space_; }
+  // Null if the task's program has no fast lane.
+  Publisher* lane() const;
+  // A caller whose look-ups the fast lane learns from.
+  fs::Caller Asker() const;
 
   void UnshareContext();
   void UnshareFileTable();
@@ -87,6 +105,8 @@ class Task {
   // Its folder in the sentry's procfs, with a final slash.
   std::string ProcPath() const;
 
+  // The call in progress has changed something that the fast lane is told.
+  bool context_changed = false;
   // By a signal, and not merely for the tracer.
   bool stopped = false;
   // Whether the last try to lock a file had to move it to a private copy first.
@@ -99,6 +119,7 @@ class Task {
 
  private:
   void UseFileTable(std::shared_ptr<FileTable> table);
+  void UseSpace(std::shared_ptr<AddressSpace> space);
 
   Kernel& kernel_;
   Tid tid_;
@@ -106,6 +127,7 @@ class Task {
   std::shared_ptr<Process> process_;
   std::shared_ptr<FsContext> context_;
   std::shared_ptr<FileTable> files_;
+  std::shared_ptr<AddressSpace> space_;
   std::shared_ptr<Identity> identity_;  // Copied at the first change.
   std::unique_ptr<Exec> proposed_;
   std::unique_ptr<Exec> loading_;

@@ -10,7 +10,7 @@ SECTIONS {
   .text : { KEEP(*(.entry)) *(.text .text.*) *(.rodata .rodata.*) } :code
   .rela.dyn : { *(.rela.*) }
   ASSERT(SIZEOF(.rela.dyn) == 0, "the loader must need no relocations")
-  . = _start + 0x2000; /* kScratchOffset */
-  .bss : { KEEP(*(.bss.scratch)) } :scratch
+  . = _start + 0x4000; /* kScratchOffset */
+  .bss : { KEEP(*(.bss.scratch)) *(.bss .bss.*) } :scratch
   /DISCARD/ : { *(.dynamic .dynsym .dynstr .hash .gnu.hash .interp .note.* .eh_frame* .comment) }
 }

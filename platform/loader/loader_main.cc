@@ -14,9 +14,9 @@
 #include <csignal>
 #include <string_view>
 
+#include "platform/loader/lane.h"
 #include "platform/loader/protocol.h"
-
-extern "C" long Syscall(long number, long a, long b, long c, long d, long e, long f);
+#include "platform/loader/syscall.h"
 
 namespace picket::platform::loader {
 namespace {
@@ -27,12 +27,6 @@ constexpr uint64_t kPage = 4096;
   std::array<char, kSlotSize * kSlotCount> slots;
   Plan plan;  // AT_EXECFN points into it for the life of the program.
 } scratch;
-
-template <typename... Arguments>
-long Sys(long number, Arguments... arguments) {
-  const std::array<long, 6> all = {(long)arguments...};  // NOLINT(google-readability-casting)
-  return Syscall(number, all[0], all[1], all[2], all[3], all[4], all[5]);
-}
 
 // Past the point of no return, Linux ends a failed exec with SIGSEGV.
 long Must(long result) {
@@ -60,8 +54,14 @@ void MapSegment(const Segment& segment, uint64_t bias, long fd) {
   const uint64_t start = bias + segment.address;
   const uint64_t mapped = RoundUp(segment.file_size, kPage);
   if (mapped > 0) {
-    Must(Sys(SYS_mmap, start, mapped, segment.protection, MAP_PRIVATE | MAP_FIXED, fd,
-             segment.offset));
+    const auto word = [](uint64_t value) { return static_cast<long>(value); };
+    const Arguments mapping = {
+        word(start), word(mapped),        word(segment.protection), MAP_PRIVATE | MAP_FIXED,
+        fd,          word(segment.offset)};
+    if (MapCode(mapping) == kNoAnswer) {
+      Must(Sys(SYS_mmap, start, mapped, segment.protection, MAP_PRIVATE | MAP_FIXED, fd,
+               segment.offset));
+    }
   }
   if (segment.memory_size > segment.file_size && (segment.protection & PROT_WRITE) != 0) {
     uint64_t at = start + segment.file_size;
@@ -88,11 +88,20 @@ uint64_t Map(const Image& image, long fd) {
   return bias;
 }
 
-void MendAuxiliaryVector(uint64_t* environment, uint64_t bias, uint64_t interpreter_bias) {
+uint64_t* AuxiliaryVector(uint64_t* environment) {
+  while (*environment != 0) ++environment;
+  return environment + 1;
+}
+
+uint64_t FindVdso(const uint64_t* pair) {
+  while (pair[0] != AT_NULL && pair[0] != AT_SYSINFO_EHDR) pair += 2;
+  return pair[1];
+}
+
+void MendAuxiliaryVector(uint64_t* pair, uint64_t bias, uint64_t interpreter_bias) {
   Plan& plan = scratch.plan;
   size_t copied = 0;
-  while (*environment != 0) ++environment;
-  for (uint64_t* pair = environment + 1; pair[0] != AT_NULL; pair += 2) {
+  for (; pair[0] != AT_NULL; pair += 2) {
     const auto set = [pair](uint64_t type, uint64_t value) {
       if (pair[0] == type) pair[1] = value;
     };
@@ -268,10 +277,12 @@ extern "C" [[gnu::used]] uint64_t Load(uint64_t* stack) {
   }
 
   const uint64_t bias = Map(plan.program, program);
+  uint64_t* auxiliary = AuxiliaryVector(environment);
+  if (plan.has_lane != 0) OpenLane(Sys(kNextFileCall, 0), plan.lane, FindVdso(auxiliary));
   const bool interpreted = plan.interpreter.segment_count > 0;
   const uint64_t interpreter_bias =
       interpreted ? Map(plan.interpreter, Must(Sys(kNextFileCall, 0))) : 0;
-  MendAuxiliaryVector(environment, bias, interpreter_bias);
+  MendAuxiliaryVector(auxiliary, bias, interpreter_bias);
   if (plan.executable_stack != 0) {
     Must(Sys(SYS_mprotect, reinterpret_cast<uint64_t>(stack) & ~(kPage - 1), kPage,
              PROT_READ | PROT_WRITE | PROT_EXEC | PROT_GROWSDOWN));

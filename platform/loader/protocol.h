@@ -9,6 +9,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "wire/fast_lane.h"
+
 namespace picket::platform::loader {
 
 inline constexpr const char* kPath = "/loader";
@@ -17,7 +19,15 @@ inline constexpr const char* kPath = "/loader";
 inline constexpr uint64_t kSyscallOffset = 8;   // A system call instruction.
 inline constexpr uint64_t kReceiveOffset = 16;  // Receive(), in loader_main.cc.
 inline constexpr uint64_t kPathOffset = 32;     // kPath.
-inline constexpr uint64_t kScratchOffset = 0x2000;
+// A fault from kCopyOffset up to kCopyEndOffset is a bad pointer that the fast lane was given.
+inline constexpr uint64_t kFaultOffset = 48;
+inline constexpr uint64_t kCopyOffset = 64;
+inline constexpr uint64_t kCopyEndOffset = 128;
+inline constexpr uint64_t kScratchOffset = 0x4000;
+
+// As its unused third argument, makes an fstat the kernel's. That tells which host file a
+// descriptor is, and no name.
+inline constexpr uint64_t kRealFstat = 0x656e616c74736166;
 
 // The scratch area. Slot 0 is the stack of Receive(); the others hold the arguments of execs.
 inline constexpr size_t kSlotSize = 8192;
@@ -25,8 +35,9 @@ inline constexpr size_t kSlotCount = 32;
 
 // System call numbers that no kernel has.
 //
-// next_file(Plan*) fills the plan, if one is asked for, and returns a descriptor: first of the
-// program, then of its ELF interpreter. For `picket run`'s process 1 it returns 0. For a
+// next_file(Plan*) fills the plan, if one is asked for, and returns a descriptor: of the program,
+// then of the fast lane's memory if the plan says so, then of the ELF interpreter.
+// For `picket run`'s process 1 it returns 0. For a
 // launcher it returns the file of a Launch, then the descriptors that the process starts with.
 inline constexpr int kNextFileCall = 1000;
 // Its answer to a container's spawner, which has no plan. The spawner forks a launcher for each
@@ -86,6 +97,8 @@ struct Plan {
   uint64_t launch_size;
   uint64_t executable_stack;
   uint64_t uid, euid, gid, egid, secure;
+  uint64_t has_lane;
+  wire::lane::Context lane;  // The sentry keeps this current.
   Image program;
   Image interpreter;
   // The loader leaves a copy of the auxiliary vector here, for /proc.

@@ -89,6 +89,7 @@ void AllowFiles(AllowList& allow, bool container) {
     allow.If(SYS_mknodat, {2, S_IFMT | kSetIdBits, type});
   }
   allow.OneOf(SYS_fcntl, 1, {F_DUPFD_CLOEXEC, F_GETFL, F_OFD_SETLK, F_OFD_SETLKW});
+  allow.OneOf(SYS_fcntl, 1, {F_ADD_SEALS});  // sentry/lane/board.cc.
 }
 
 // The event loop, the control socket and inotify's queues.

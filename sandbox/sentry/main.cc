@@ -15,6 +15,7 @@
 #include "base/status.h"
 #include "base/strings.h"
 #include "netstack/stack.h"
+#include "platform/loader/sites.h"
 #include "sandbox/sentry/auditing.h"
 #include "sandbox/sentry/confinement.h"
 #include "sandbox/sentry/container.h"
@@ -146,6 +147,14 @@ Result<std::unique_ptr<netstack::Stack>> MakeNetwork(const wire::Spec& spec, siz
        .container = netstack::ContainerConfigOf(spec)});
 }
 
+// Not if it would keep a call from the trace or from a profile's verdict.
+bool WantsFastLane(const wire::Spec& spec, const std::optional<sentry::Profile>& profile) {
+  const auto allowed = [&](int number) { return !profile || profile->AlwaysAllows(number); };
+  return !spec.no_fast_lane() && !spec.trap_all() && !spec.trace() &&
+         std::ranges::all_of(platform::loader::kLaneCalls, allowed) &&
+         std::ranges::all_of(platform::loader::kLaneNeeds, allowed);
+}
+
 Errno Serve(EventLoop& loop, sentry::Kernel& kernel) {
   fs::Watches& watches = kernel.view().watches();
   TRY(loop.Watch(TRY(watches.ReadinessFd()), [&] {
@@ -236,6 +245,7 @@ absl::Status Run() {
                          .network = *network,
                          .evidence = auditing.evidence(),
                          .commands = commands.get(),
+                         .fast_lane = WantsFastLane(spec, walled.profile),
                          .on_exit = [&kernel](int wait_status) { ReportExit(kernel, wait_status); },
                          .on_stop = ReportStopped},
                         *TRY_STATUS(builder.MakeRoot()), platform);

@@ -65,7 +65,8 @@ FoundCommand FindCommand(Task& task, const wire::Process& process) {
 Result<> GiveTerminal(Task& task, const GuestTerminal& terminal) {
   const fs::NodePtr node =
       TRY(ClaimTerminal(task.kernel(), terminal.master.get(), task.identity().ForFiles()));
-  return task.kernel().open_files().Note(terminal.peer.get(), node);
+  TRY(task.kernel().open_files().Note(terminal.peer.get(), node));
+  return Ok{};
 }
 
 [[noreturn]] void ReportUnrunnable(const std::string& command, const std::string& path,

@@ -48,7 +48,7 @@ ViewBuilder::ViewBuilder(const wire::Spec& spec, HostMounts& mounts, fs::Host& h
                  .cgroup = {host, NextDevice(devices_made_), CGROUP2_SUPER_MAGIC},
                  .dev = {host, NextDevice(devices_made_), TMPFS_MAGIC},
                  .mqueue = {host, NextDevice(devices_made_), kMessageQueueMagic},
-                 .filler = {host, NextDevice(devices_made_), TMPFS_MAGIC}} {}
+                 .filler = {host, NextDevice(devices_made_), TMPFS_MAGIC, /*steady=*/true}} {}
 
 absl::StatusOr<fs::View*> ViewBuilder::MakeRoot() {
   if (spec_.container()) {

@@ -11,6 +11,7 @@
 #include "sentry/calls/calls.h"
 #include "sentry/calls/paths.h"
 #include "sentry/kernel.h"
+#include "sentry/lane/publisher.h"
 
 namespace picket::sentry {
 namespace {
@@ -63,6 +64,7 @@ Result<int64_t> ReadDirectory(Task& task, GuestFd fd, GuestBuffer out, size_t si
   if (cursor == 0 || listing.entries.empty()) {
     TRY(Relist(*file->node, listing));
     task.kernel().open_files().Charge(listing.entries.size());
+    if (Publisher* lane = task.lane()) lane->OnHeld(*file);
   }
 
   std::string records;
@@ -88,6 +90,7 @@ Result<> Enter(Task& task, const Target& directory) {
   if (!directory->is_directory()) return Errno{ENOTDIR};
   TRY(fs::CheckAccess(task.caller(), *directory, X_OK));
   task.context().directory = directory.node;
+  task.context_changed = true;
   return Ok{};
 }
 
@@ -131,6 +134,7 @@ Result<> SysChroot(Task& task, GuestString path) {
   TRY(fs::CheckAccess(task.caller(), *directory, X_OK));
   if (!task.identity().Has(CAP_SYS_CHROOT)) return Errno{EPERM};
   task.context().root = directory.node;
+  task.context_changed = true;
   return Ok{};
 }
 

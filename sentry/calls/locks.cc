@@ -23,6 +23,7 @@ constexpr Errno kAgainOnCopy{static_cast<int>(-platform::kRestartAlways)};
 
 Result<OwnedFd> LockableCopyOf(Task& task, GuestFd fd) {
   task.kernel().platform().SettleGifts(task.tid());  // Or closing would not release the lock.
+  task.context_changed = !std::exchange(task.space()->takes_locks, true);
   const Descriptor descriptor = TRY(task.DescribeOpen(fd));
   if (descriptor.is_stray()) return Errno{ENOLCK};
   const OpenFile* file = descriptor.file();

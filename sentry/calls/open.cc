@@ -13,6 +13,7 @@
 #include "sentry/calls/paths.h"
 #include "sentry/host_wait.h"
 #include "sentry/kernel.h"
+#include "sentry/lane/lane.h"
 #include "sentry/terminals.h"
 
 namespace picket::sentry {
@@ -38,12 +39,20 @@ Outcome Give(Task& task, fs::OpenNode opened, int flags) {
   const bool may_linger = !task.kernel().view().watches().active();
   if (!opened.fd.valid()) {
     const int kept = flags & (O_PATH | O_DIRECTORY | O_NOFOLLOW | O_NONBLOCK | O_APPEND);
-    return platform::GiveFd{TRY(files.OpenStandIn(opened.node, kept)), close_on_exec,
-                            (flags & O_PATH) != 0, may_linger};
+    auto [fd, file] = TRY(files.OpenStandIn(opened.node, kept));
+    if (Publisher* lane = task.lane()) lane->OnHeld(*file);
+    return platform::GiveFd{std::move(fd), close_on_exec, (flags & O_PATH) != 0, may_linger};
   }
   if (opened.node->type() == S_IFIFO) return GiveFifo(task, std::move(opened), flags);
   if (opened.node->type() == S_IFCHR) return GiveDevice(task, std::move(opened), flags);
-  if (opened.node->parent()) TRY(files.Note(opened.fd.get(), opened.node));
+  if (opened.node->parent()) {
+    OpenFile& file = *TRY(files.Note(opened.fd.get(), opened.node));
+    file.written = file.written || (flags & O_ACCMODE) != O_RDONLY;
+    if (Publisher* lane = task.lane()) {
+      lane->OnHeld(file);
+      task.kernel().lane()->OfferLibrary(file, opened.fd.get());
+    }
+  }
   return platform::GiveFd{std::move(opened.fd), close_on_exec, false, may_linger};
 }
 
@@ -65,9 +74,10 @@ Outcome SysOpenat(Task& task, GuestFd directory, GuestString path, OpenFlags fla
   const int checked = TRY(fs::CheckOpenFlags(flags.value));
   const std::string name = TRY(CopyPath(task, path));
   if ((checked & (O_CREAT | O_TRUNC)) != 0) TRY(CheckRoomForDescriptor(task));
-  const fs::NodePtr start = TRY(StartOf(task, directory, name));
+  const fs::Caller caller = (checked & O_CREAT) != 0 ? task.caller() : task.Asker();
+  const fs::NodePtr start = TRY(StartOf(task, caller, directory, name));
   const mode_t permissions = mode.value & ~task.context().umask;
-  return Give(task, TRY(fs::Open(task.caller(), start, name, checked, permissions)), checked);
+  return Give(task, TRY(fs::Open(caller, start, name, checked, permissions)), checked);
 }
 
 Outcome SysOpen(Task& task, GuestString path, OpenFlags flags, Mode mode) {

@@ -4,6 +4,8 @@
 
 #include <climits>
 
+#include "sentry/lane/publisher.h"
+
 namespace picket::sentry {
 namespace {
 
@@ -26,12 +28,15 @@ Result<Target> OpenTargetOf(const Task& task, GuestFd fd) {
   return WithNode(task, TRY(task.DescribeOpen(fd)));
 }
 
-Result<fs::NodePtr> StartOf(const Task& task, GuestFd directory, const std::string& path) {
+Result<fs::NodePtr> StartOf(const Task& task, const fs::Caller& caller, GuestFd directory,
+                            const std::string& path) {
   if (path.empty()) return Errno{ENOENT};
   if (directory == kWorkingDirectory || path.front() == '/') return task.context().directory;
   const Descriptor descriptor = TRY(task.Describe(directory));
   if (descriptor.file() == nullptr) return Errno{ENOTDIR};
-  return descriptor.file()->node;
+  const OpenFile& file = *descriptor.file();
+  if (caller.onlooker != nullptr && file.node->is_directory()) task.lane()->OnHeld(file);
+  return file.node;
 }
 
 Result<Target> Resolve(const Task& task, const fs::Caller& caller, GuestFd directory,
@@ -40,7 +45,7 @@ Result<Target> Resolve(const Task& task, const fs::Caller& caller, GuestFd direc
     if (directory == kWorkingDirectory) return Target{task.context().directory};
     return TargetOf(task, directory);
   }
-  fs::NodePtr start = TRY(StartOf(task, directory, path));
+  fs::NodePtr start = TRY(StartOf(task, caller, directory, path));
   return Target{
       TRY(fs::Walk(caller).Resolve(std::move(start), path, !flags.Has(AT_SYMLINK_NOFOLLOW)))};
 }
@@ -51,7 +56,8 @@ Result<Target> Resolve(const Task& task, GuestFd directory, GuestString path, At
 
 Result<fs::Parent> ResolveParent(const Task& task, GuestFd directory, GuestString path) {
   const std::string name = TRY(CopyPath(task, path));
-  return fs::Walk(task.caller()).ResolveParent(TRY(StartOf(task, directory, name)), name);
+  const fs::Caller caller = task.caller();
+  return fs::Walk(caller).ResolveParent(TRY(StartOf(task, caller, directory, name)), name);
 }
 
 }  // namespace picket::sentry

@@ -22,7 +22,8 @@ struct Target {
 Result<std::string> CopyPath(const Task& task, GuestString path);
 
 // Where `path` starts, if it is relative.
-Result<fs::NodePtr> StartOf(const Task& task, GuestFd directory, const std::string& path);
+Result<fs::NodePtr> StartOf(const Task& task, const fs::Caller& caller, GuestFd directory,
+                            const std::string& path);
 
 // Honours AT_SYMLINK_NOFOLLOW and AT_EMPTY_PATH.
 Result<Target> Resolve(const Task& task, const fs::Caller& caller, GuestFd directory,

@@ -14,6 +14,7 @@
 #include "sentry/calls/paths.h"
 #include "sentry/command_guard.h"
 #include "sentry/kernel.h"
+#include "sentry/lane/lane.h"
 #include "sentry/proc/machine.h"
 #include "sentry/program.h"
 #include "sentry/table/argument_lists.h"
@@ -89,6 +90,7 @@ Outcome SysExecveat(Task& task, GuestFd directory, GuestString path, GuestString
                     GuestBuffer environment, AtFlags flags) {
   const std::string name = TRY(CopyPath(task, path));
   TRY(flags.AllowOnly(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW));
+  task.kernel().view().host().Forget();  // A command sees all that the host did before it.
   const Target file = TRY(Resolve(task, task.caller(), directory, name, flags));
   Program program = TRY(PrepareProgram(task, file.node, NameOf(task, directory, name, *file)));
 
@@ -113,6 +115,7 @@ Outcome SysLoaderNextFile(Task& task, GuestPtr<platform::loader::Plan> out) {
   std::unique_ptr<Exec>& exec = task.loading();
   if (!exec) return Errno{ENOSYS};
   if (!out.null()) {
+    if (FastLane* lane = task.kernel().lane()) lane->Begin(task, exec->plan, out);
     TRY(task.memory().Write(out, exec->plan));
     task.process().plan = out;
   }

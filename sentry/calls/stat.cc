@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <sys/statvfs.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "fs/operations.h"
 #include "sentry/calls/calls.h"
 #include "sentry/calls/paths.h"
+#include "sentry/lane/publisher.h"
 
 namespace picket::sentry {
 namespace {
@@ -16,26 +16,18 @@ constexpr int kStatFlags =
     AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | AT_NO_AUTOMOUNT | AT_STATX_SYNC_TYPE;
 constexpr int kFlagsAreValid = 0x20;  // ST_VALID
 
-timespec ToTimespec(fs::Time time) { return {time.seconds, time.nanoseconds}; }
-statx_timestamp ToTimestamp(fs::Time time) { return {time.seconds, time.nanoseconds}; }
+// Lets the fast lane answer the next such question.
+void Publish(const Task& task, const Target& target, int granted = 0) {
+  Publisher* lane = task.lane();
+  if (lane == nullptr) return;
+  const OpenFile* file = target.descriptor ? target.descriptor->file() : nullptr;
+  if (file != nullptr) lane->OnHeld(*file);
+  if (file == nullptr || target->is_directory()) lane->OnExamined(target.node, granted);
+}
 
 Result<> CopyStatOut(Task& task, const Target& target, GuestPtr<struct stat> out) {
-  const fs::Attributes file = TRY(target->Stat());
-  struct stat info {};
-  info.st_dev = file.device;
-  info.st_ino = file.inode;
-  info.st_nlink = file.links;
-  info.st_mode = file.mode;
-  info.st_uid = file.uid;
-  info.st_gid = file.gid;
-  info.st_rdev = file.special_device;
-  info.st_size = static_cast<off_t>(file.size);
-  info.st_blksize = file.block_size;
-  info.st_blocks = static_cast<blkcnt_t>(file.blocks);
-  info.st_atim = ToTimespec(file.accessed);
-  info.st_mtim = ToTimespec(file.modified);
-  info.st_ctim = ToTimespec(file.changed);
-  return task.memory().Write(out, info);
+  Publish(task, target);
+  return task.memory().Write(out, TRY(StatusOf(*target)).file);
 }
 
 Result<> CopyStatfsOut(Task& task, const Target& target, GuestPtr<struct statfs> out) {
@@ -53,7 +45,7 @@ Result<Target> ResolveForStat(Task& task, GuestFd directory, GuestString path, A
   const bool absent = path.address == 0 && flags.Has(AT_EMPTY_PATH);
   const std::string name = absent ? "" : TRY(CopyPath(task, path));
   TRY(flags.AllowOnly(kStatFlags));
-  return Resolve(task, task.caller(), directory, name, flags);
+  return Resolve(task, task.Asker(), directory, name, flags);
 }
 
 }  // namespace
@@ -82,30 +74,8 @@ Result<> SysStatx(Task& task, GuestFd directory, GuestString path, AtFlags flags
     return Errno{EINVAL};
   }
   const Target target = TRY(ResolveForStat(task, directory, path, flags));
-  const fs::Attributes file = TRY(target->Stat());
-  struct statx info {};
-  info.stx_mask = STATX_BASIC_STATS | STATX_MNT_ID | (file.born != fs::Time{} ? STATX_BTIME : 0);
-  info.stx_blksize = file.block_size;
-  info.stx_attributes_mask = STATX_ATTR_MOUNT_ROOT;
-  info.stx_attributes =
-      target->is_mount_root() && !target->mount().hidden ? STATX_ATTR_MOUNT_ROOT : 0;
-  info.stx_nlink = file.links;
-  info.stx_uid = file.uid;
-  info.stx_gid = file.gid;
-  info.stx_mode = file.mode;
-  info.stx_ino = file.inode;
-  info.stx_size = file.size;
-  info.stx_blocks = file.blocks;
-  info.stx_atime = ToTimestamp(file.accessed);
-  info.stx_btime = ToTimestamp(file.born);
-  info.stx_ctime = ToTimestamp(file.changed);
-  info.stx_mtime = ToTimestamp(file.modified);
-  info.stx_rdev_major = major(file.special_device);
-  info.stx_rdev_minor = minor(file.special_device);
-  info.stx_dev_major = major(file.device);
-  info.stx_dev_minor = minor(file.device);
-  info.stx_mnt_id = target->mount().id;
-  return task.memory().Write(out, info);
+  Publish(task, target);
+  return task.memory().Write(out, ToStatx(TRY(StatusOf(*target))));
 }
 
 Result<> SysStatfs(Task& task, GuestString path, GuestPtr<struct statfs> out) {
@@ -121,9 +91,11 @@ Result<> SysFaccessat2(Task& task, GuestFd directory, GuestString path, int acce
   TRY(flags.AllowOnly(AT_EACCESS | AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH));
   const fs::Credentials who =
       flags.Has(AT_EACCESS) ? task.identity().ForFiles() : task.identity().ForAccess();
-  const fs::Caller caller{task.caller().view, who, task.context().root};
+  const fs::Caller caller{task.caller().view, who, task.context().root, task.Asker().onlooker};
   const Target target = TRY(Resolve(task, caller, directory, TRY(CopyPath(task, path)), flags));
-  return fs::Access(caller, *target, access);
+  TRY(fs::Access(caller, *target, access));
+  if (access != F_OK || target->is_directory()) Publish(task, target, access);
+  return Ok{};
 }
 
 Result<> SysFaccessat(Task& task, GuestFd directory, GuestString path, int access) {
@@ -139,7 +111,8 @@ Result<int64_t> SysReadlinkat(Task& task, GuestFd directory, GuestString path, G
   if (size <= 0) return Errno{EINVAL};
   const std::string name = TRY(CopyPath(task, path));
   const Target link =
-      TRY(Resolve(task, task.caller(), directory, name, {AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH}));
+      TRY(Resolve(task, task.Asker(), directory, name, {AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH}));
+  if (link->is_directory()) Publish(task, link);
   if (!link->is_symlink()) return Errno{name.empty() ? ENOENT : EINVAL};
   const std::string target = TRY(link->ReadLink()).substr(0, size);
   TRY(task.memory().WriteExact(out.address, std::as_bytes(std::span(target))));

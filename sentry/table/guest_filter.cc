@@ -19,6 +19,11 @@ platform::Filter Trapping::GuestFilter() const {
   for (const SyscallRow& row : SyscallTable()) {
     if (Notifies(row.number)) filter.rules.push_back({row.number, FilterAction::kNotify});
     if (all) continue;
+    if (const platform::ArgumentTest* form = row.lane_form) {
+      if (Notifies(row.number))
+        filter.rules.back().all_of = {platform::IsNot(form->index, form->value)};
+      filter.rules.push_back({row.number, FilterAction::kAllow, {*form}});
+    }
     if (row.route == Route::kRefuse && !see_refused) {
       filter.rules.push_back({row.number, FilterAction::kFail, {}, static_cast<int>(row.error)});
     }

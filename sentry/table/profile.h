@@ -23,6 +23,7 @@ class Profile {
   explicit Profile(const wire::SeccompProfile& source);
 
   const Action& Judge(const platform::Call& call) const;
+  bool AlwaysAllows(int number) const { return !rulings_.contains(number); }
 
   // The guest's filter: `table`, which is Trapping::GuestFilter compiled, behind the profile.
   platform::FilterProgram Narrow(std::span<const sock_filter> table) const;

@@ -55,6 +55,15 @@ constexpr SyscallRow EmulateStopped(Named call, Handler handler, Text note) {
   return row;
 }
 
+constexpr platform::ArgumentTest kRealFstat{2, ~uint64_t{0}, platform::loader::kRealFstat};
+
+constexpr SyscallRow EmulateUnless(Named call, const platform::ArgumentTest& lane_form,
+                                   Handler handler, Text note) {
+  SyscallRow row = Emulate(call, handler, note);
+  row.lane_form = &lane_form;
+  return row;
+}
+
 constexpr SyscallRow Refuse(Named call, int error, Text reason) {
   return {call.number, call.name, Route::kRefuse, {nullptr, "xxx"}, reason, {}, Errno{error}};
 }
@@ -163,7 +172,8 @@ constexpr auto kSyscalls = ByNumber(std::to_array<SyscallRow>({
     Refuse(CALL(openat2), ENOSYS, kNotImplementedFallback),
     Emulate(CALL(stat), Bind<SysStat>()),
     Emulate(CALL(lstat), Bind<SysLstat>()),
-    Emulate(CALL(fstat), Bind<SysFstat>()),
+    EmulateUnless(CALL(fstat), kRealFstat, Bind<SysFstat>(),
+                  "Direct with the fast lane's mark as a third argument."),
     Emulate(CALL(newfstatat), Bind<SysNewfstatat>()),
     Emulate(CALL(statx), Bind<SysStatx>()),
     Emulate(CALL(statfs), Bind<SysStatfs>()),

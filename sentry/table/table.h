@@ -46,6 +46,8 @@ struct SyscallRow {
   bool wants_stop = false;
   // Direct, except in a sandbox with a cgroup, where its handler shows the limits.
   bool shows_limits = false;
+  // Emulated, except in this form, which only the fast lane uses.
+  const platform::ArgumentTest* lane_form = nullptr;
 
   bool IsDirect(const platform::Call& call) const;
 };

@@ -2,16 +2,22 @@
 
 #include <unistd.h>
 
+#include <cstdlib>
+
 #include "base/strings.h"
 
 namespace picket::test {
+
+bool FastLaneIsOn() { return std::getenv("PICKET_TEST_NO_FAST_LANE") == nullptr; }
 
 std::string Variant::Name() const {
   return Cat(platform, trap_all ? "_all" : "", starter == Starter::kRoot ? "_root" : "_user");
 }
 
 std::vector<std::string> Variant::Options() const {
-  return {"--platform", platform, "--trap", trap_all ? "all" : "names"};
+  std::vector<std::string> options = {"--platform", platform, "--trap", trap_all ? "all" : "names"};
+  if (!FastLaneIsOn()) options.emplace_back("--no-fast-lane");
+  return options;
 }
 
 std::optional<uid_t> Variant::User() const {

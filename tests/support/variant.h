@@ -17,6 +17,9 @@ enum class Starter {
   kRoot,
 };
 
+// False if PICKET_TEST_NO_FAST_LANE is set, which runs the whole suite without it.
+bool FastLaneIsOn();
+
 struct Variant {
   std::string platform = "notify";
   bool trap_all = false;
