@@ -1,4 +1,4 @@
-// The headers that take most of the time to read. They are precompiled for the tests and the lint.
+// The headers that take most of the time to read. They are precompiled for the tests.
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 #include <absl/functional/any_invocable.h>

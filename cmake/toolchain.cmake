@@ -47,26 +47,26 @@ function(picket_batches result name)
     file(CONFIGURE OUTPUT ${batch} CONTENT "${text}")
     list(APPEND batches ${batch})
   endforeach()
+  # g++ would take each source for a header, whose private types must not be fields of public ones.
+  set_source_files_properties(${batches} PROPERTIES COMPILE_OPTIONS -Wno-subobject-linkage)
   set(${result} ${batches} PARENT_SCOPE)
 endfunction()
 
-# picket_library(NAME [FOLDERS folder...] [USES target...]) builds picket_NAME from the sources of
-# this folder and of those named, or else of all beneath it. Files named *main.cc are left to the
+# picket_library(NAME [USES target...]) builds picket_NAME from the sources of this folder, and of
+# those beneath it that have no CMakeLists.txt of their own. Files named *main.cc are left to the
 # folder's executables. One that has been given definitions of its own is compiled alone.
 # NAME_apart is never built: it gives the lint and editors a command for each of the others.
 function(picket_library name)
-  cmake_parse_arguments(arg "" "" "FOLDERS;USES" ${ARGN})
-  if(arg_FOLDERS)
-    list(TRANSFORM arg_FOLDERS APPEND /*.cc)
-    file(GLOB sources CONFIGURE_DEPENDS *.cc ${arg_FOLDERS})
-  else()
-    file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-  endif()
+  cmake_parse_arguments(arg "" "" "USES" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
   list(FILTER sources EXCLUDE REGEX "main\\.cc$")
   set(alone)
   foreach(source ${sources})
     get_source_file_property(definitions ${source} COMPILE_DEFINITIONS)
-    if(definitions)
+    cmake_path(GET source PARENT_PATH folder)
+    if(NOT folder STREQUAL CMAKE_CURRENT_SOURCE_DIR AND EXISTS ${folder}/CMakeLists.txt)
+      list(REMOVE_ITEM sources ${source})
+    elseif(definitions)
       list(APPEND alone ${source})
       list(REMOVE_ITEM sources ${source})
     endif()

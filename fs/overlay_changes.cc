@@ -15,7 +15,7 @@ namespace {
 // A copy is made under this name, so that its events belong to no file.
 constexpr const char* kCopyInProgress = "copy";
 
-constexpr size_t kMaxLinks = 65000;  // As ext4.
+constexpr size_t kMaxHardLinks = 65000;  // As ext4.
 
 timespec ToTimespec(const statx_timestamp& time) { return {time.tv_sec, time.tv_nsec}; }
 
@@ -217,7 +217,7 @@ Result<> OverlayNode::Link(const std::string& name, Node& file) {
   OverlayNode& linked = Cast(file);
   TRY(CopyUp(Purpose::kKeep));
   TRY(linked.CopyUp(Purpose::kKeep));
-  if (linked.upper_->names.size() >= kMaxLinks) return Errno{EMLINK};
+  if (linked.upper_->names.size() >= kMaxHardLinks) return Errno{EMLINK};
   const bool revive = !linked.upper_->stored;
   if (revive && !linked.linkable_) return Errno{ENOENT};
   const int directory = layer().data_directory();

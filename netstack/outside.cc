@@ -15,9 +15,9 @@ namespace {
 
 using Description = wire::NetworkDescription;
 
-constexpr size_t kMaxReply = 256;
+constexpr size_t kMaxOutsideReply = 256;
 constexpr size_t kMaxDescription = size_t{192} * 1024;
-constexpr size_t kMaxProgram = 1024;
+constexpr size_t kMaxProgramName = 1024;
 constexpr size_t kPortsPerRelease = 1024;
 // Counted in short waits, so that the time that a container is paused for does not use it up.
 constexpr int kPatienceSeconds = 20;
@@ -69,7 +69,7 @@ void FillBind(const Binding& owner, const Outside::Wish& wish, wire::PortRequest
   bind.set_reuse_port(socket.Option(SOL_SOCKET, SO_REUSEPORT) != 0);
   bind.set_free_bind(socket.Option(SOL_IP, IP_FREEBIND) != 0);
   bind.set_privileged(wish.privileged);
-  bind.set_program(wish.origin.program.substr(0, kMaxProgram));
+  bind.set_program(wish.origin.program.substr(0, kMaxProgramName));
   bind.set_pid(wish.origin.pid);
 }
 
@@ -95,7 +95,7 @@ Result<wire::PortReply> Outside::Ask(wire::PortRequest& request, int passed) {
     pollfd state{.fd = link_.get(), .events = POLLIN};
     if (poll(&state, 1, 1000) == 0) ++waited;
     const Result<Message> message = ReceiveMessage(
-        link_.get(), request.has_describe() ? kMaxDescription : kMaxReply, MSG_DONTWAIT);
+        link_.get(), request.has_describe() ? kMaxDescription : kMaxOutsideReply, MSG_DONTWAIT);
     if (message.Is(EAGAIN) || message.Is(EMSGSIZE)) continue;
     wire::PortReply reply;
     if (!message.ok() || !reply.ParseFromString(message->bytes)) return Errno{ENETDOWN};

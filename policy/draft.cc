@@ -25,7 +25,7 @@ std::string Items(const Draft::Texts& texts) {
 }
 
 // These give nothing for a key that has nothing.
-std::string Key(std::string_view key, const std::string& lines) {
+std::string KeyWith(std::string_view key, const std::string& lines) {
   return lines.empty() ? "" : Cat(key, ":\n", lines);
 }
 
@@ -43,9 +43,9 @@ std::string Network(const Draft& draft) {
   for (const auto& [name, addresses] : draft.addresses) {
     hosts += Word("    " + Quoted(name), InLine(addresses));
   }
-  return Cat(Word("  default", draft.network_default), Key("  allow", allowed),
-             Key("  deny", Items(draft.denied_hosts)), Key("  hosts", hosts),
-             Key("  unix_sockets", Items(draft.unix_sockets)));
+  return Cat(Word("  default", draft.network_default), KeyWith("  allow", allowed),
+             KeyWith("  deny", Items(draft.denied_hosts)), KeyWith("  hosts", hosts),
+             KeyWith("  unix_sockets", Items(draft.unix_sockets)));
 }
 
 std::string Secrets(const Draft& draft) {
@@ -53,7 +53,7 @@ std::string Secrets(const Draft& draft) {
   for (const auto& [name, hosts] : draft.injected) {
     injected += Cat("    - {env: ", Quoted(name), ", hosts: ", InLine(hosts), "}\n");
   }
-  return Key("  inject", injected) + Key("  deny", Items(draft.denied_secrets));
+  return KeyWith("  inject", injected) + KeyWith("  deny", Items(draft.denied_secrets));
 }
 
 }  // namespace
@@ -73,13 +73,14 @@ std::string Draft::ToYaml() const {
     head += Cat("# ", NameOf(note.effect), ": ", Printable(note.text), "\n");
   }
   for (const std::string& option : options) head += Cat("# run with: ", Printable(option), "\n");
-  return Cat(
-      head,
-      Key("workspace", Cat(Word("  mode", mode), Key("  writable_paths", Items(writable_paths)),
-                           Key("  readonly_paths", Items(readonly_paths)),
-                           Key("  hidden_paths", Items(hidden_paths)))),
-      Key("commands", Word("  default", command_default) + Key("  auto_allow", Items(auto_allow))),
-      Key("network", Network(*this)), Key("secrets", Secrets(*this)));
+  return Cat(head,
+             KeyWith("workspace",
+                     Cat(Word("  mode", mode), KeyWith("  writable_paths", Items(writable_paths)),
+                         KeyWith("  readonly_paths", Items(readonly_paths)),
+                         KeyWith("  hidden_paths", Items(hidden_paths)))),
+             KeyWith("commands", Word("  default", command_default) +
+                                     KeyWith("  auto_allow", Items(auto_allow))),
+             KeyWith("network", Network(*this)), KeyWith("secrets", Secrets(*this)));
 }
 
 }  // namespace picket::policy

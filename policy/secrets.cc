@@ -10,7 +10,7 @@ namespace {
 
 using Entry = SecretsSection::Entry;
 using Host = SecretsSection::Host;
-using Verdict = SecretDecision::Verdict;
+using SecretVerdict = SecretDecision::Verdict;
 
 const Entry* Find(const std::vector<Entry>& entries, std::string_view name) {
   const auto found = std::ranges::find_if(
@@ -26,9 +26,10 @@ bool StaysWithin(const Entry& injection, const Entry& limit) {
   });
 }
 
-SecretDecision By(Verdict verdict, std::string_view key, std::string_view how, const Entry& entry) {
+SecretDecision By(SecretVerdict verdict, std::string_view key, std::string_view how,
+                  const Entry& entry) {
   return {verdict, Cat("secrets.", key, " ", entry.name), Cat(how, " by ", entry.source),
-          verdict == Verdict::kDeny ? "do without it" : ""};
+          verdict == SecretVerdict::kDeny ? "do without it" : ""};
 }
 
 }  // namespace
@@ -37,20 +38,20 @@ SecretDecision JudgeSecret(const SecretsSection& secrets, const SecretsSection& 
                            std::string_view name) {
   for (const SecretsSection* section : {&ceiling, &secrets}) {
     if (const Entry* entry = Find(section->deny, name)) {
-      return By(Verdict::kDeny, "deny", "denied", *entry);
+      return By(SecretVerdict::kDeny, "deny", "denied", *entry);
     }
   }
   const Entry* injection = Find(secrets.inject, name);
   if (const Entry* limit = Find(ceiling.inject, name);
       limit != nullptr && (injection == nullptr || !StaysWithin(*injection, *limit))) {
-    return By(Verdict::kDeny, "inject", "limited to injection for the hosts named", *limit);
+    return By(SecretVerdict::kDeny, "inject", "limited to injection for the hosts named", *limit);
   }
-  if (injection != nullptr) return By(Verdict::kInject, "inject", "injected", *injection);
+  if (injection != nullptr) return By(SecretVerdict::kInject, "inject", "injected", *injection);
   if (const Entry* entry = Find(secrets.expose, name)) {
-    return By(Verdict::kExpose, "expose", "exposed", *entry);
+    return By(SecretVerdict::kExpose, "expose", "exposed", *entry);
   }
   if (const Entry* entry = Find(ceiling.expose, name)) {
-    return By(Verdict::kMask, "expose", "masked", *entry);
+    return By(SecretVerdict::kMask, "expose", "masked", *entry);
   }
   return {.reason = "no rule names it, so only --env passes it"};
 }

@@ -41,7 +41,7 @@ std::string WithoutParameters(const std::string& segment) {
   return segment.substr(0, segment.find(';'));
 }
 
-std::vector<std::string> Read(const std::vector<std::string>& written, size_t way) {
+std::vector<std::string> ReadAs(const std::vector<std::string>& written, size_t way) {
   std::vector<std::string> segments;
   for (const std::string& segment : written) {
     std::string text =
@@ -123,7 +123,7 @@ absl::StatusOr<UrlPath> UrlPath::Parse(std::string_view path) {
   parsed.text_ = Cat("/", absl::StrJoin(written, "/"), final_slash && !written.empty() ? "/" : "");
   const size_t ways = parsed.text_.find_first_of("%\\;") == std::string::npos ? 1 : kWays;
   for (size_t way = 0; way < ways; ++way) {
-    if (std::ranges::any_of(parsed.readings_.emplace_back(Read(written, way)), IsTreacherous)) {
+    if (std::ranges::any_of(parsed.readings_.emplace_back(ReadAs(written, way)), IsTreacherous)) {
       return absl::InvalidArgumentError("hides a dot segment or a control character");
     }
   }

@@ -1,7 +1,7 @@
 set_source_files_properties(command_line.cc PROPERTIES COMPILE_DEFINITIONS
                             "PICKET_VERSION=\"${PROJECT_VERSION}\"")
 # shim/ is another program.
-picket_library(oci FOLDERS bundle monitor USES picket_sandbox picket_platform)
+picket_library(oci USES picket_sandbox picket_platform)
 
 add_executable(picket-oci main.cc)
 target_link_libraries(picket-oci PRIVATE picket_oci)

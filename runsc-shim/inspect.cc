@@ -33,7 +33,7 @@ absl::StatusOr<int> Print(std::string_view text) {
   return 0;
 }
 
-Row Words(absl::string_view text) {
+Row SplitWords(absl::string_view text) {
   return absl::StrSplit(text, absl::ByAnyChar(" \t\n"), absl::SkipEmpty());
 }
 
@@ -57,7 +57,7 @@ size_t Depth(const std::string& pid) {
   const Result<std::string> status = ReadFileAt(AT_FDCWD, Cat("/proc/", pid, "/status"), kMaxText);
   const size_t at = status.ok() ? status->find("\nNSpid:") : std::string::npos;
   if (at == std::string::npos) return 0;
-  return Words(status->substr(at, status->find('\n', at + 1) - at)).size() - 1;
+  return SplitWords(status->substr(at, status->find('\n', at + 1) - at)).size() - 1;
 }
 
 void AddChildren(const std::string& pid, Row& found) {
@@ -67,7 +67,7 @@ void AddChildren(const std::string& pid, Row& found) {
   for (const DirectoryEntry& thread : *entries) {
     const Result<std::string> list =
         ReadFileAt(threads->get(), thread.name + "/children", kMaxText);
-    if (list.ok()) std::ranges::move(Words(*list), std::back_inserter(found));
+    if (list.ok()) std::ranges::move(SplitWords(*list), std::back_inserter(found));
   }
 }
 
@@ -102,12 +102,12 @@ absl::StatusOr<std::string> RunPs(Row arguments) {
 
 absl::StatusOr<std::string> OnlyRowsOf(const Row& pids, const std::string& listing) {
   const Row lines = absl::StrSplit(listing, '\n');
-  const Row header = Words(lines[0]);
+  const Row header = SplitWords(lines[0]);
   const auto column = static_cast<size_t>(std::ranges::find(header, "PID") - header.begin());
   if (column == header.size()) return absl::InvalidArgumentError("ps printed no PID column");
   std::string text = lines[0] + '\n';
   for (const std::string& line : lines) {
-    const Row fields = Words(line);
+    const Row fields = SplitWords(line);
     if (column < fields.size() && std::ranges::count(pids, fields[column]) > 0) text += line + '\n';
   }
   return text;

@@ -128,14 +128,14 @@ void ReadCpu(const Field& cpu, Resources& resources) {
   resources.memory_nodes = cpu["mems"].Text();
 }
 
-std::string Device(const Field& entry) {
+std::string ReadDevice(const Field& entry) {
   return Cat(entry["major"].Required(), ":", entry["minor"].Required());
 }
 
 Resources::Table Rates(const Field& list) {
   Resources::Table rates;
   for (const Field& entry : list.Elements()) {
-    rates[Device(entry)] = std::max<int64_t>(entry["rate"].Required(), 0);
+    rates[ReadDevice(entry)] = std::max<int64_t>(entry["rate"].Required(), 0);
   }
   return rates;
 }
@@ -150,7 +150,7 @@ Number Weight(const Field& parent) {
 void ReadBlockIo(const Field& io, Resources& resources) {
   resources.io_weight = Weight(io);
   for (const Field& entry : io["weightDevice"].Elements()) {
-    if (const Number weight = Weight(entry)) resources.device_weights[Device(entry)] = *weight;
+    if (const Number weight = Weight(entry)) resources.device_weights[ReadDevice(entry)] = *weight;
   }
   resources.read_bytes = Rates(io["throttleReadBpsDevice"]);
   resources.write_bytes = Rates(io["throttleWriteBpsDevice"]);

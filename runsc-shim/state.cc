@@ -99,20 +99,20 @@ Json ToJson(const Record& record) {
 }
 
 // Throws if it is malformed.
-Record RecordOf(const Json& json) {
-  return {.bundle = json.at("bundle"),
-          .rootfs = json.at("rootfs"),
-          .oci_version = json.at("ociVersion"),
-          .created = json.at("created"),
-          .annotations = json.at("annotations"),
-          .start_container = HooksOf(json.at("startContainer")),
-          .poststart = HooksOf(json.at("poststart")),
-          .poststop = HooksOf(json.at("poststop")),
-          .oom_score_adjustment = OptionalNumber(json.at("oomScoreAdj")),
-          .cgroup = json.at("cgroup"),
-          .audit_log = json.at("auditLog"),
-          .pid = json.at("pid"),
-          .start_time = json.at("startTime")};
+Record RecordOf(const Json& stored) {
+  return {.bundle = stored.at("bundle"),
+          .rootfs = stored.at("rootfs"),
+          .oci_version = stored.at("ociVersion"),
+          .created = stored.at("created"),
+          .annotations = stored.at("annotations"),
+          .start_container = HooksOf(stored.at("startContainer")),
+          .poststart = HooksOf(stored.at("poststart")),
+          .poststop = HooksOf(stored.at("poststop")),
+          .oom_score_adjustment = OptionalNumber(stored.at("oomScoreAdj")),
+          .cgroup = stored.at("cgroup"),
+          .audit_log = stored.at("auditLog"),
+          .pid = stored.at("pid"),
+          .start_time = stored.at("startTime")};
 }
 
 absl::Status NoSuchContainer(const std::string& id) {
@@ -181,11 +181,11 @@ absl::Status Container::Load() {
   Result<std::string> text = ReadFileAt(directory(), kRecordFile, kMaxRecord);
   if (text.Is(ENOENT)) return absl::OkStatus();  // Its `create` did not get that far.
   try {
-    const Json json = Json::parse(TRY_STATUS(Explain(std::move(text), name)));
-    if (json.at("version") > kStateVersion) {
+    const Json stored = Json::parse(TRY_STATUS(Explain(std::move(text), name)));
+    if (stored.at("version") > kStateVersion) {
       return absl::FailedPreconditionError(Cat(name, " was written by a later release of Picket"));
     }
-    record_ = RecordOf(json);
+    record_ = RecordOf(stored);
   } catch (const Json::exception& error) {
     return absl::DataLossError(Cat(name, " is damaged: ", error.what()));
   }

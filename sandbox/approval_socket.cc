@@ -28,7 +28,7 @@ Result<OwnedFd> OpenFolder(const std::string& state, const std::string& name) {
 }
 
 // By way of a descriptor, since the folder's path may be too long for an address.
-Result<OwnedFd> Join(int folder, int (*join)(int, const sockaddr*, socklen_t)) {
+Result<OwnedFd> AtSocket(int folder, int (*join)(int, const sockaddr*, socklen_t)) {
   OwnedFd end = TRY(Own(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)));
   sockaddr_un address{.sun_family = AF_UNIX};
   Cat("/proc/self/fd/", folder, "/", kName).copy(address.sun_path, sizeof address.sun_path - 1);
@@ -46,7 +46,7 @@ Result<> ServeCaller(int caller, const ApprovalSocket::Handler& handler) {
 }
 
 Result<std::string> Exchange(int folder, const wire::ApprovalCall& call) {
-  const OwnedFd link = TRY(Join(folder, connect));
+  const OwnedFd link = TRY(AtSocket(folder, connect));
   // A message cannot be empty, but a call can.
   TRY(SendMessage(link.get(), "?" + call.SerializeAsString()));
   if (PollOne(link.get(), POLLIN, kPatienceMilliseconds) == 0) return Errno{ETIMEDOUT};
@@ -62,7 +62,7 @@ Result<std::unique_ptr<ApprovalSocket>> ApprovalSocket::Listen(const std::string
   auto server = std::make_unique<ApprovalSocket>();
   server->folder_ = TRY(OpenFolder(state, name));
   unlinkat(server->folder_.get(), kName, 0);  // That of a run that was killed.
-  server->listener_ = TRY(Join(server->folder_.get(), bind));
+  server->listener_ = TRY(AtSocket(server->folder_.get(), bind));
   TRY(Succeeded(listen(server->listener_.get(), kMaxCallers)));
   server->epoll_ = TRY(Own(epoll_create1(EPOLL_CLOEXEC)));
   TRY(server->Watch(server->listener_.get()));

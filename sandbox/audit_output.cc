@@ -8,7 +8,7 @@ namespace picket::sandbox {
 namespace {
 
 constexpr size_t kMaxEvent = size_t{16} * 1024;
-constexpr size_t kSealSize = 76;
+constexpr size_t kRoomForSeal = 76;
 
 // Leaves out a character of UTF-8 that `text` ends in the middle of.
 size_t WholeCharacters(std::string_view text) {
@@ -59,7 +59,7 @@ bool OutputCapture::WriteSome(Stream& stream, bool at_end) {
   if (stream.left_out > 0) line.Number("bytes_left_out", std::exchange(stream.left_out, 0));
   line.Output("text", text);
   stream.unwritten.erase(0, text.size());
-  room_ -= static_cast<int64_t>(line.json().size() + kSealSize);
+  room_ -= static_cast<int64_t>(line.json().size() + kRoomForSeal);
   stream.status = audit_.Write(line);
   if (!stream.status.ok()) eventfd_write(failure_.get(), 1);
   return true;

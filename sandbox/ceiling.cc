@@ -11,7 +11,7 @@
 namespace picket::sandbox {
 namespace {
 
-constexpr size_t kMaxFile = size_t{1} << 20;
+constexpr size_t kMaxCeiling = size_t{1} << 20;
 
 std::string CannotRead() { return Cat("cannot read the administrator's policy ", kCeilingFile); }
 
@@ -38,7 +38,7 @@ absl::Status LoadCeiling(policy::Policy& policy) {
   TRY_STATUS(OpenTrusted(kCeilingFolder, O_PATH | O_DIRECTORY, S_IFDIR));
   const OwnedFd file =
       TRY_STATUS(OpenTrusted(kCeilingFile, O_RDONLY | O_NONBLOCK | O_NOCTTY, S_IFREG));
-  std::string text = TRY_STATUS(Explain(ReadAll(file.get(), kMaxFile), CannotRead()));
+  std::string text = TRY_STATUS(Explain(ReadAll(file.get(), kMaxCeiling), CannotRead()));
   policy::PutUnder(TRY_STATUS(policy::ReadPolicy(std::move(text), kCeilingFile)), policy);
   return absl::OkStatus();
 }

@@ -15,8 +15,8 @@
 namespace picket::sandbox {
 namespace {
 
-constexpr size_t kMaxFile = size_t{1} << 20;
-constexpr int kMaxFiles = 32;  // Includes can form a loop.
+constexpr size_t kMaxGitConfig = size_t{1} << 20;
+constexpr int kMaxGitConfigs = 32;  // Includes can form a loop.
 
 std::string Keyword(absl::string_view text) {
   return absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
@@ -51,11 +51,11 @@ class ConfigReader {
 
   // A later value replaces an earlier one, as in git.
   void Read(const std::string& path) {
-    if (++files_ > kMaxFiles) return;
+    if (++files_ > kMaxGitConfigs) return;
     // A guest may have left a FIFO where a repository's configuration looks for a file.
     const Result<OwnedFd> file = OpenAt(AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
     if (!file.ok()) return;
-    const Result<std::string> content = ReadAll(file->get(), kMaxFile);
+    const Result<std::string> content = ReadAll(file->get(), kMaxGitConfig);
     if (!content.ok()) return;
     std::string section;
     const std::string joined = absl::StrReplaceAll(*content, {{"\\\\", "\\\\"}, {"\\\n", ""}});

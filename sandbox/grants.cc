@@ -15,16 +15,16 @@
 namespace picket::sandbox {
 namespace {
 
-enum class Kind { kFolder, kFolderOrFile };
+enum class GrantKind { kFolder, kFolderOrFile };
 
-absl::StatusOr<std::string> ResolveHost(const std::string& path, Kind kind, std::string_view role,
-                                        const std::string& state_directory) {
+absl::StatusOr<std::string> ResolveHost(const std::string& path, GrantKind kind,
+                                        std::string_view role, const std::string& state_directory) {
   const std::string what = Cat("cannot use '", path, "' as ", role);
   std::string host = TRY_STATUS(Explain(RealPath(path), what));
   struct stat info {};
   TRY_STATUS(Explain(Succeeded(stat(host.c_str(), &info)), what));
   const char* problem = nullptr;
-  if (kind == Kind::kFolder && !S_ISDIR(info.st_mode)) {
+  if (kind == GrantKind::kFolder && !S_ISDIR(info.st_mode)) {
     problem = "it is not a folder";
   } else if (!S_ISDIR(info.st_mode) && !S_ISREG(info.st_mode)) {
     problem = "it is neither a folder nor a regular file";
@@ -94,7 +94,7 @@ bool GuestMayHaveWritten(const std::string& path, const Grants& grants) {
 absl::StatusOr<Grants> ResolveGrants(const Config& config, const std::string& state_directory) {
   Grants grants;
   const std::string workspace = TRY_STATUS(
-      ResolveHost(config.workspace.host, Kind::kFolder, "the workspace", state_directory));
+      ResolveHost(config.workspace.host, GrantKind::kFolder, "the workspace", state_directory));
   if (workspace == "/") {
     return absl::InvalidArgumentError(
         "the workspace cannot be /, which would show every file; choose a project's folder");
@@ -105,7 +105,7 @@ absl::StatusOr<Grants> ResolveGrants(const Config& config, const std::string& st
   for (const bool read_only : {true, false}) {
     for (const Share& share : read_only ? config.read_only : config.writable) {
       const std::string host = TRY_STATUS(
-          ResolveHost(share.host, Kind::kFolderOrFile, "a shared path", state_directory));
+          ResolveHost(share.host, GrantKind::kFolderOrFile, "a shared path", state_directory));
       grants.shares.push_back(TRY_STATUS(Place(share, host)));
       grants.shares.back().read_only = read_only;
     }
@@ -114,7 +114,7 @@ absl::StatusOr<Grants> ResolveGrants(const Config& config, const std::string& st
 
   if (config.rootfs) {
     grants.rootfs = TRY_STATUS(
-        ResolveHost(*config.rootfs, Kind::kFolder, "the root file system", state_directory));
+        ResolveHost(*config.rootfs, GrantKind::kFolder, "the root file system", state_directory));
   }
   return grants;
 }

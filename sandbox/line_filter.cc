@@ -8,7 +8,7 @@
 namespace picket::sandbox {
 namespace {
 
-constexpr size_t kMaxLine = size_t{16} * 1024;
+constexpr size_t kMaxHeldLine = size_t{16} * 1024;
 
 }  // namespace
 
@@ -17,7 +17,7 @@ std::string LineFilter::operator()(std::string_view piece) {
   std::string lines;
   for (const char c : piece) {
     if (c != '\n') line_ += c;
-    if (c == '\n' || line_.size() >= kMaxLine) lines += TakeLine();
+    if (c == '\n' || line_.size() >= kMaxHeldLine) lines += TakeLine();
   }
   return lines;
 }

@@ -21,7 +21,7 @@ constexpr auto kQuiet = 200ms;
 constexpr auto kLongestWait = 2s;
 constexpr auto kRetry = 20ms;
 constexpr int kMaxMistakes = 3;
-constexpr size_t kMaxLine = 32;
+constexpr size_t kMaxTypedLine = 32;
 constexpr char kEscape = '\x1b';
 
 constexpr std::string_view kReset =
@@ -148,7 +148,7 @@ std::optional<Prompt::Reply> Prompt::OnKey(char key) {
   if ((key == '\b' || key == '\x7f') && !line_.empty()) {
     line_.pop_back();
     Say("\b \b");
-  } else if (absl::ascii_isprint(key) && line_.size() < kMaxLine) {
+  } else if (absl::ascii_isprint(key) && line_.size() < kMaxTypedLine) {
     line_ += absl::ascii_tolower(key);
     Say({&key, 1});
   }

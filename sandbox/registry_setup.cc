@@ -20,7 +20,7 @@
 namespace picket::sandbox {
 namespace {
 
-constexpr size_t kMaxFile = size_t{4} << 20;
+constexpr size_t kMaxToolConfig = size_t{4} << 20;
 
 // The addresses of `host` if it is the host's loopback, which inside is the sandbox's own.
 std::vector<std::string> LoopbackAddresses(const std::string& host) {
@@ -82,7 +82,7 @@ absl::StatusOr<std::string> RegistrySetup::Read(const std::string& path) const {
             absolute.starts_with('/') ? "a guest can write there" : "it is a relative path"));
     return "";
   }
-  std::string text = TRY_STATUS(Explain(ReadFileAt(AT_FDCWD, absolute, kMaxFile),
+  std::string text = TRY_STATUS(Explain(ReadFileAt(AT_FDCWD, absolute, kMaxToolConfig),
                                         Cat("--allow-registry ", tool_, ": cannot read ", path)));
   if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
   return text;

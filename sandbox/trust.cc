@@ -21,7 +21,7 @@
 namespace picket::sandbox {
 namespace {
 
-constexpr size_t kMaxFile = size_t{4} << 20;
+constexpr size_t kMaxTrustFile = size_t{4} << 20;
 constexpr size_t kPemWidth = 64;
 constexpr std::string_view kFolder = "/etc/picket/";
 constexpr const char* kBundlePath = "/etc/picket/ca-bundle.pem";
@@ -46,7 +46,8 @@ Result<std::string> ReadCertificates(const std::string& root, const std::string&
   struct stat info {};
   TRY(Succeeded(fstat(file.get(), &info)));
   if (!S_ISREG(info.st_mode)) return Errno{S_ISDIR(info.st_mode) ? EISDIR : EINVAL};
-  return CertificatesIn(TRY(ReadFileAt(AT_FDCWD, Cat("/proc/self/fd/", file.get()), kMaxFile)));
+  return CertificatesIn(
+      TRY(ReadFileAt(AT_FDCWD, Cat("/proc/self/fd/", file.get()), kMaxTrustFile)));
 }
 
 GuestTrust SystemRoots(const std::string& root) {

@@ -31,10 +31,10 @@ constexpr const char* kFormatter = "/sbin/mke2fs";
 constexpr const char* kLoopControl = "/dev/loop-control";
 
 constexpr int kFolderFlags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW;
-constexpr int kAttempts = 100;
+constexpr int kDeviceAttempts = 100;
 constexpr int64_t kBlock = 4096;
 // With an eighth of the limit, more than ext4 takes for itself.
-constexpr int64_t kOverhead = int64_t{32} << 20;
+constexpr int64_t kExt4Overhead = int64_t{32} << 20;
 constexpr int64_t kSpareInodes = 1024;
 constexpr int64_t kMostInodes = 4'000'000;      // What two layers can hold.
 constexpr int64_t kLargest = int64_t{8} << 40;  // Its image must fit in one file of the host's.
@@ -86,7 +86,7 @@ Result<OwnedFd> MountImage(int image) {
     const Result<> taken = Succeeded(ioctl(device.get(), LOOP_CONFIGURE, &config));
     if (taken.ok()) return MountDevice(path);
     // Another process can take a free device first.
-    if (!taken.Is(EBUSY) || attempt == kAttempts) return taken.error();
+    if (!taken.Is(EBUSY) || attempt == kDeviceAttempts) return taken.error();
   }
 }
 
@@ -99,7 +99,7 @@ absl::StatusOr<OwnedFd> MountNewImage(const std::string& path, int64_t& limit) {
   const OwnedFd image =
       TRY_STATUS(Explain(OpenAt(AT_FDCWD, path, O_RDWR | O_CREAT | O_EXCL, 0600), path));
   limit = std::min({limit, kLargest, TRY_STATUS(Explain(Room(image.get()), path))});
-  TRY_STATUS(Explain(Succeeded(ftruncate(image.get(), limit + limit / 8 + kOverhead)), path));
+  TRY_STATUS(Explain(Succeeded(ftruncate(image.get(), limit + limit / 8 + kExt4Overhead)), path));
   TRY_STATUS(Format(path, limit));
   TRY_STATUS(Explain(Succeeded(flock(image.get(), LOCK_EX)), path));
   return Explain(MountImage(image.get()), "cannot mount a loop device");

@@ -23,7 +23,7 @@ namespace {
 using wire::AuditEvent;
 
 // Leaves room for the Report round it.
-constexpr size_t kMaxBatch = wire::kMaxControlMessage - 64;
+constexpr size_t kMaxEventBatch = wire::kMaxControlMessage - 64;
 // Past this, files are forgotten, and so may be recorded again.
 constexpr size_t kMaxSeenBytes = size_t{32} << 20;
 constexpr size_t kSeenOverhead = 64;
@@ -147,7 +147,7 @@ struct Evidence::State {
     // Serialised batches that are joined read as one.
     wire::AuditBatch one;
     *one.add_events() = std::move(event);
-    if (batch.size() + one.ByteSizeLong() > kMaxBatch) Flush();
+    if (batch.size() + one.ByteSizeLong() > kMaxEventBatch) Flush();
     one.AppendToString(&batch);
     if (!std::exchange(flush_is_due, true)) config.flush_soon();
   }

@@ -9,7 +9,7 @@
 namespace picket::sentry {
 namespace {
 
-constexpr size_t kMaxSize = size_t{4} << 20;
+constexpr size_t kMaxFactSize = size_t{4} << 20;
 
 constexpr std::array kLive = {"/proc/cpuinfo", "/proc/loadavg", "/proc/meminfo",
                               "/proc/stat",    "/proc/uptime",  "/proc/vmstat"};
@@ -41,7 +41,7 @@ HostFacts HostFacts::Gather(const wire::Limits& limits) {
     if (file.ok()) facts.live_[path] = std::move(file).value();
   }
   for (const char* path : kSettings) {
-    Result<std::string> text = ReadFileAt(AT_FDCWD, path, kMaxSize);
+    Result<std::string> text = ReadFileAt(AT_FDCWD, path, kMaxFactSize);
     if (text.ok()) facts.settings_[path] = std::move(text).value();
   }
   utsname names{};
@@ -56,7 +56,7 @@ Result<std::string> HostFacts::Read(std::string_view path) const {
   const auto file = live_.find(path);
   if (file == live_.end()) return Errno{ENOENT};
   TRY(Checked(lseek(file->second.get(), 0, SEEK_SET)));
-  return ReadAll(file->second.get(), kMaxSize);
+  return ReadAll(file->second.get(), kMaxFactSize);
 }
 
 }  // namespace picket::sentry

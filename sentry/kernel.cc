@@ -16,7 +16,7 @@ namespace {
 
 constexpr size_t kMaxBorrowers = 128;
 
-Outcome Rule(Task& task, const SyscallRow* row, const platform::Call& call) {
+Outcome RuleOn(Task& task, const SyscallRow* row, const platform::Call& call) {
   if (row == nullptr) return Errno{ENOSYS};
   if (row->IsDirect(call) && !row->shows_limits) return platform::Continue{};
   if (row->handler.invoke == nullptr) return row->error;
@@ -106,7 +106,7 @@ Outcome Kernel::OnCall(Tid tid, const platform::Call& call) {
 
   const SyscallRow* row = FindRow(call.number);
   const absl::Time started = observer().Begin(*task, row, call);
-  Outcome outcome = FollowCopies(*this, Rule(*task, row, call));
+  Outcome outcome = FollowCopies(*this, RuleOn(*task, row, call));
   if (std::exchange(task->context_changed, false) && lane_ != nullptr)
     lane_->Update(*task->space());
   observer().Handled(row, started);

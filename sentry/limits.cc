@@ -14,7 +14,7 @@
 namespace picket::sentry {
 namespace {
 
-constexpr size_t kMaxSize = size_t{1} << 20;
+constexpr size_t kMaxLimitSize = size_t{1} << 20;
 // v1 shows no limit as the largest multiple of a page.
 constexpr int64_t kUnlimited = int64_t{1} << 62;
 constexpr int64_t kMicrosecondsInTick = 10'000;
@@ -75,7 +75,7 @@ Limits Limits::Open(const wire::Limits& limits) {
 std::string Limits::Read(std::string_view file) const {
   const auto found = files_.find(file);
   if (found == files_.end() || lseek(found->second.get(), 0, SEEK_SET) != 0) return "";
-  const Result<std::string> text = ReadAll(found->second.get(), kMaxSize);
+  const Result<std::string> text = ReadAll(found->second.get(), kMaxLimitSize);
   return text.ok() ? text->substr(0, text->find_last_not_of('\n') + 1) : "";
 }
 

@@ -34,7 +34,7 @@ std::string Shown(std::string_view text) {
   return printable.substr(0, printable.find_last_of(" ?", kMaxPart - 1) + 1) + "...";
 }
 
-std::string Subject(const AuditEvent& event) {
+std::string SubjectOf(const AuditEvent& event) {
   const std::string host = policy::JoinHostPort(event.host(), event.port());
   switch (event.type()) {
     case AuditEvent::DNS:
@@ -64,7 +64,7 @@ std::string Instead(const AuditEvent& event) {
 }
 
 std::string Sentence(const AuditEvent& event) {
-  return Cat("denied ", Shown(Subject(event)), ": ", Shown(event.reason()),
+  return Cat("denied ", Shown(SubjectOf(event)), ": ", Shown(event.reason()),
              event.rule().empty() ? "" : Cat(" (rule: ", Shown(event.rule()), ")"), ". Instead, ",
              Shown(Instead(event)), ".");
 }

@@ -154,8 +154,8 @@ inline struct statx ToStatx(const Status& status) {
   const auto stamp = [](const timespec& time) {
     return statx_timestamp{time.tv_sec, static_cast<uint32_t>(time.tv_nsec)};
   };
-  const auto major = [](uint64_t device) { return static_cast<uint32_t>(device >> 8 & 0xfff); };
-  const auto minor = [](uint64_t device) {
+  const auto high = [](uint64_t device) { return static_cast<uint32_t>(device >> 8 & 0xfff); };
+  const auto low = [](uint64_t device) {
     return static_cast<uint32_t>((device & 0xff) | (device >> 12 & 0xfff00));
   };
   const bool has_birth = status.born_seconds != 0 || status.born_nanoseconds != 0;
@@ -175,10 +175,10 @@ inline struct statx ToStatx(const Status& status) {
   info.stx_btime = {status.born_seconds, status.born_nanoseconds};
   info.stx_ctime = stamp(file.st_ctim);
   info.stx_mtime = stamp(file.st_mtim);
-  info.stx_rdev_major = major(file.st_rdev);
-  info.stx_rdev_minor = minor(file.st_rdev);
-  info.stx_dev_major = major(file.st_dev);
-  info.stx_dev_minor = minor(file.st_dev);
+  info.stx_rdev_major = high(file.st_rdev);
+  info.stx_rdev_minor = low(file.st_rdev);
+  info.stx_dev_major = high(file.st_dev);
+  info.stx_dev_minor = low(file.st_dev);
   info.stx_mnt_id = status.mount_id;
   return info;
 }

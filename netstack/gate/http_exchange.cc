@@ -14,7 +14,7 @@ namespace {
 using policy::RequestDecision;
 
 // So that an event fits in a message.
-constexpr size_t kMaxText = wire::kMaxAuditText;
+constexpr size_t kMaxEventText = wire::kMaxAuditText;
 constexpr size_t kMaxMethod = 64;
 constexpr size_t kMaxSecrets = 16;
 
@@ -238,11 +238,11 @@ wire::AuditEvent HttpExchange::EventFor(const RequestDecision& decision) const {
   wire::AuditEvent event = connection_;
   event.set_type(wire::AuditEvent::HTTP);
   event.set_method(Cut(request_.method, kMaxMethod));
-  event.set_path(Cut(request_.target, kMaxText));
+  event.set_path(Cut(request_.target, kMaxEventText));
   event.set_allowed(decision.allowed);
-  event.set_rule(Cut(decision.rule, kMaxText));
-  event.set_reason(Cut(decision.reason, kMaxText));
-  event.set_instead(Cut(decision.instead, kMaxText));
+  event.set_rule(Cut(decision.rule, kMaxEventText));
+  event.set_reason(Cut(decision.reason, kMaxEventText));
+  event.set_instead(Cut(decision.instead, kMaxEventText));
   return event;
 }
 

@@ -10,7 +10,7 @@
 namespace picket::gate {
 namespace {
 
-constexpr size_t kMaxHead = size_t{128} * 1024;
+constexpr size_t kMaxReplyHead = size_t{128} * 1024;
 
 // The server's own words are never quoted: they may hold a secret.
 absl::Status Unreadable(std::string_view problem) {
@@ -42,8 +42,8 @@ absl::Status HttpReply::Feed(std::string_view& bytes, std::string& out) {
       OnData(bytes, out);
       continue;
     }
-    text_ += TakeFront(bytes, std::min(bytes.find('\n'), kMaxHead) + 1);
-    if (text_.size() > kMaxHead) return Unreadable("has a head or a line that is too long");
+    text_ += TakeFront(bytes, std::min(bytes.find('\n'), kMaxReplyHead) + 1);
+    if (text_.size() > kMaxReplyHead) return Unreadable("has a head or a line that is too long");
     if (text_.ends_with('\n')) TRY_STATUS(OnLine(out));
   }
   return absl::OkStatus();

@@ -32,7 +32,7 @@ bool IsControl(char c) { return absl::ascii_iscntrl(c) && c != '\t'; }
 std::string Lower(std::string_view text) { return absl::AsciiStrToLower(Absl(text)); }
 
 // Digits only, and too few of them to overflow in any server.
-std::optional<uint64_t> ParseNumber(std::string_view text, int base) {
+std::optional<uint64_t> ParseLength(std::string_view text, int base) {
   uint64_t value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value, base);
   if (error != std::errc() || end != text.end() || value >> 48 != 0) return std::nullopt;
@@ -124,7 +124,7 @@ absl::Status HttpWatcher::OnField(std::string_view line) {
     TRY_STATUS(CheckAuthority(value));
   } else if (name == "content-length" || name == "transfer-encoding") {
     if (request_.has_length || request_.chunked) return Refusal("the HTTP request has two lengths");
-    const std::optional<uint64_t> length = ParseNumber(value, 10);
+    const std::optional<uint64_t> length = ParseLength(value, 10);
     request_.has_length = name == "content-length" && length;
     request_.chunked = name == "transfer-encoding" && value == "chunked" && !request_.is_1_0;
     if (!request_.has_length && !request_.chunked) return Malformed(name);
@@ -147,7 +147,7 @@ absl::Status HttpWatcher::EndHead() {
 }
 
 absl::Status HttpWatcher::OnChunkSize(std::string_view line) {
-  const std::optional<uint64_t> size = ParseNumber(TakeUntil(line, ';'), 16);
+  const std::optional<uint64_t> size = ParseLength(TakeUntil(line, ';'), 16);
   // Some servers let a quoted extension run past the end of its line.
   if (!size || line.find('"') != std::string_view::npos) return Malformed("chunk");
   body_left_ = *size;
@@ -159,7 +159,7 @@ absl::Status HttpWatcher::CheckAuthority(std::string_view authority) const {
   std::string_view port = authority;
   const std::string_view name = TakeUntil(port, ':');
   if (policy::NormalName(name) == destination_.name &&
-      (port.empty() || ParseNumber(port, 10) == destination_.port)) {
+      (port.empty() || ParseLength(port, 10) == destination_.port)) {
     return absl::OkStatus();
   }
   return Refusal("the HTTP request is for ", authority, ", not ",

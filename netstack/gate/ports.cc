@@ -12,8 +12,8 @@ using wire::PortRequest;
 
 constexpr uint16_t kNameServerPort = 53;
 constexpr int kAcceptsPerTurn = 16;
-constexpr int kLastSteps = 256;  // Enough to empty a socket's buffer.
-constexpr int kGuestBuffer = 1024 * 1024;
+constexpr int kLastInboundSteps = 256;  // Enough to empty a socket's buffer.
+constexpr int kInboundBuffer = 1024 * 1024;
 
 Result<> CheckUnderPolicy(const PortRequest::Bind& wanted) {
   if (wanted.echo()) return Errno{EACCES};
@@ -176,7 +176,7 @@ Result<uint16_t> Ports::Add(Binding binding) {
   Port port{InboundEvent(wanted, number)};
   if (wanted.udp()) {
     const int family = TRY(SocketOption(binding.socket.get(), SO_DOMAIN));
-    setsockopt(binding.guest.get(), SOL_SOCKET, SO_SNDBUF, &kGuestBuffer, sizeof kGuestBuffer);
+    setsockopt(binding.guest.get(), SOL_SOCKET, SO_SNDBUF, &kInboundBuffer, sizeof kInboundBuffer);
     PolledSocket host = TRY(
         PolledSocket::Add(poller_, std::move(binding.socket), {Source::kPortHost, id}, EPOLLIN));
     PolledSocket guest = TRY(
@@ -206,7 +206,7 @@ void Ports::Release(uint64_t id) {
   if (!port || !port.mapped().datagrams) return;
   // Datagrams that were sent just before it are still to go out.
   DatagramPort& datagrams = *port.mapped().datagrams;
-  for (int i = 0; i < kLastSteps; ++i) {
+  for (int i = 0; i < kLastInboundSteps; ++i) {
     if (datagrams.SendOut() != DatagramPort::Progress::kMoreToSend) return;
   }
 }

@@ -132,7 +132,7 @@ void ReadCommand(const Field& section, wire::Process& process) {
   process.set_working_directory(section["cwd"].AbsolutePath());
 }
 
-void RefuseUnsupported(const Field& section) {
+void RefuseUnsupportedOfProcess(const Field& section) {
   const Field profile = section["apparmorProfile"];
   if (!IndexOf(kStockAppArmorProfiles, profile.Text()) &&
       !profile.Text().starts_with("containers-default-")) {
@@ -168,7 +168,7 @@ ProcessConfig ReadProcessSection(const Field& section) {
   if (const Field score = section["oomScoreAdj"]; score.present()) {
     config.oom_score_adjustment = static_cast<int>(score.SignedNumber(-1000, 1000));
   }
-  RefuseUnsupported(section);
+  RefuseUnsupportedOfProcess(section);
   return config;
 }
 

@@ -15,7 +15,7 @@
 namespace picket::sandbox {
 namespace {
 
-constexpr size_t kMaxFile = size_t{64} << 20;
+constexpr size_t kMaxCgroupFile = size_t{64} << 20;
 
 struct CgroupMount {
   Hierarchy hierarchy;  // With all the mount's options for controllers.
@@ -95,7 +95,7 @@ absl::StatusOr<std::vector<Hierarchy>> FindHierarchies() {
 }
 
 Result<std::string> ReadCgroupFile(const std::string& path) {
-  std::string text = TRY(ReadFileAt(AT_FDCWD, path, kMaxFile));
+  std::string text = TRY(ReadFileAt(AT_FDCWD, path, kMaxCgroupFile));
   if (text.ends_with('\n')) text.pop_back();
   return text;
 }

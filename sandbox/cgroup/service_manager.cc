@@ -19,7 +19,7 @@ using namespace std::chrono_literals;
 constexpr const char* kService = "org.freedesktop.systemd1";
 constexpr const char* kObject = "/org/freedesktop/systemd1";
 constexpr const char* kInterface = "org.freedesktop.systemd1.Manager";
-constexpr std::chrono::microseconds kPatience = 60s;
+constexpr std::chrono::microseconds kBusPatience = 60s;
 
 void* Library() {
   static void* const kHandle = dlopen("libsystemd.so.0", RTLD_NOW | RTLD_LOCAL);
@@ -33,7 +33,7 @@ struct Release {
   void operator()(sd_bus_message* message) const { SD_BUS(message_unref)(message); }
   void operator()(sd_bus_slot* slot) const { SD_BUS(slot_unref)(slot); }
 };
-using Message = std::unique_ptr<sd_bus_message, Release>;
+using BusMessage = std::unique_ptr<sd_bus_message, Release>;
 using Fill = absl::FunctionRef<Result<>(sd_bus_message*)>;
 
 Result<> Done(int result) {
@@ -84,18 +84,18 @@ Result<> AppendProperties(sd_bus_message* message, const UnitProperties& propert
   return Done(SD_BUS(message_close_container)(message));
 }
 
-absl::StatusOr<Message> Call(sd_bus* bus, const char* method, std::string_view what, Fill fill) {
+absl::StatusOr<BusMessage> Call(sd_bus* bus, const char* method, std::string_view what, Fill fill) {
   sd_bus_message* made = nullptr;
   TRY_STATUS(Explain(
       Done(SD_BUS(message_new_method_call)(bus, &made, kService, kObject, kInterface, method)),
       what));
-  const Message request(made);
+  const BusMessage request(made);
   TRY_STATUS(Explain(fill(request.get()), what));
   sd_bus_error error{};
   sd_bus_message* reply = nullptr;
-  const int result = SD_BUS(call)(bus, request.get(), kPatience.count(), &error, &reply);
+  const int result = SD_BUS(call)(bus, request.get(), kBusPatience.count(), &error, &reply);
   if (result < 0) return Failure(result, error, what);
-  return Message(reply);
+  return BusMessage(reply);
 }
 
 struct Job {
@@ -116,7 +116,7 @@ int OnJobRemoved(sd_bus_message* message, void* awaited, sd_bus_error* /*error*/
 }
 
 Result<> AwaitJob(sd_bus* bus, const Job& job) {
-  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  const auto deadline = std::chrono::steady_clock::now() + kBusPatience;
   while (!job.result) {
     if (std::chrono::steady_clock::now() > deadline) return Errno{ETIMEDOUT};
     const int processed = SD_BUS(process)(bus, nullptr);
@@ -134,7 +134,7 @@ absl::Status RunJob(sd_bus* bus, const char* method, std::string_view what, Fill
                                                "JobRemoved", OnJobRemoved, &job)),
                      what));
   const std::unique_ptr<sd_bus_slot, Release> match(made);
-  const Message reply = TRY_STATUS(Call(bus, method, what, fill));
+  const BusMessage reply = TRY_STATUS(Call(bus, method, what, fill));
   const char* path = nullptr;
   TRY_STATUS(Explain(Done(SD_BUS(message_read)(reply.get(), "o", &path)), what));
   job.path = path;

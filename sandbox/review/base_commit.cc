@@ -17,14 +17,14 @@
 namespace picket::sandbox {
 namespace {
 
-constexpr size_t kMaxFile = size_t{256} << 20;
+constexpr size_t kMaxGitFile = size_t{256} << 20;
 constexpr int kMaxSymbolic = 5;
 
 // Empty unless it is a regular file.
 std::string Read(const std::string& path) {
   const Result<OwnedFd> file = fs::OpenRegularAt(AT_FDCWD, path, O_RDONLY);
   if (!file.ok()) return "";
-  const Result<std::string> text = ReadAll(file->get(), kMaxFile);
+  const Result<std::string> text = ReadAll(file->get(), kMaxGitFile);
   return text.ok() ? Cat(absl::StripAsciiWhitespace(*text)) : "";
 }
 

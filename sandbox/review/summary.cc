@@ -13,9 +13,9 @@ namespace picket::sandbox {
 namespace {
 
 // A pull request's text may have 65,536 characters.
-constexpr size_t kMaxListed = 12;
+constexpr size_t kMaxSummaryRows = 12;
 constexpr size_t kMaxSpan = 160;
-constexpr size_t kMaxTask = 2000;
+constexpr size_t kMaxSummaryTask = 2000;
 
 std::string Fence(std::string_view text, size_t least) {
   size_t run = 0;
@@ -37,22 +37,22 @@ std::string Span(std::string_view text) {
 
 std::string Block(std::string_view text) {
   std::string lines;
-  for (const absl::string_view line : absl::StrSplit(Absl(text.substr(0, kMaxTask)), '\n')) {
+  for (const absl::string_view line : absl::StrSplit(Absl(text.substr(0, kMaxSummaryTask)), '\n')) {
     lines += Printable(Cat(absl::StripSuffix(line, "\r"))) + '\n';
   }
   const std::string fence = Fence(lines, 3);
-  return Cat(fence, "text\n", lines, text.size() > kMaxTask ? "...\n" : "", fence, "\n");
+  return Cat(fence, "text\n", lines, text.size() > kMaxSummaryTask ? "...\n" : "", fence, "\n");
 }
 
 std::string More(size_t all) {
-  return all > kMaxListed ? Cat("- and ", all - kMaxListed, " more\n") : "";
+  return all > kMaxSummaryRows ? Cat("- and ", all - kMaxSummaryRows, " more\n") : "";
 }
 
-std::string Section(const Heading& heading) {
+std::string MarkdownSection(const Heading& heading) {
   const std::vector<Item>& items = heading.list->items();
   if (items.empty()) return "";
   std::string text = Cat("\n### ", heading.title, " (", heading.list->size(), ")\n\n");
-  for (size_t i = 0; i < std::min(items.size(), kMaxListed); ++i) {
+  for (size_t i = 0; i < std::min(items.size(), kMaxSummaryRows); ++i) {
     const Item& item = items[i];
     text += Cat("- ", Span(item.subject), item.remark.empty() ? "" : ": " + Span(item.remark),
                 item.count > 1 ? Cat(" (", item.count, " times)") : "", "\n");
@@ -65,7 +65,7 @@ std::string Changes(const Dossier& dossier) {
       Cat("\n### Changes\n\n", DescribeChanges(dossier), ". ", dossier.patch_source, "\n\n");
   size_t own = 0;
   for (const FileDiff& file : dossier.files) {
-    if (file.installed || ++own > kMaxListed) continue;
+    if (file.installed || ++own > kMaxSummaryRows) continue;
     text += Cat("- ", Span(file.path), ": ", file.status, ", +", file.added, " -", file.removed,
                 file.note.empty() ? "" : ": " + Span(file.note), "\n");
   }
@@ -83,9 +83,9 @@ std::string RenderSummary(const Dossier& dossier) {
   if (!dossier.options.empty()) text += Cat("- Also granted: ", Span(dossier.options), "\n");
   text += Changes(dossier);
   std::string flags;
-  for (const Heading& heading : FlagsOf(dossier)) flags += Section(heading);
+  for (const Heading& heading : FlagsOf(dossier)) flags += MarkdownSection(heading);
   text += flags.empty() ? "\nNothing was flagged.\n" : flags;
-  for (const Heading& heading : RecordsOf(dossier)) text += Section(heading);
+  for (const Heading& heading : RecordsOf(dossier)) text += MarkdownSection(heading);
   return Cat(text, "\nThe audit log has ", dossier.log_lines, " lines, and its last hash is ",
              Span(dossier.log_hash), ".\n");
 }

@@ -10,6 +10,7 @@
 #include "fs/host_tree.h"
 #include "netstack/stack.h"
 #include "sandbox/paths.h"
+#include "sandbox/sentry/view_builder.h"
 #include "sentry/kernel.h"
 #include "sentry/proc/procfs.h"
 #include "sentry/terminals.h"
@@ -18,8 +19,6 @@ namespace picket::sandbox {
 namespace {
 
 using Mount = wire::ContainerMount;
-
-const fs::MountOptions kFiller{.type = "tmpfs", .read_only = true, .hidden = true};
 
 const char* TypeOf(const Mount& mount) {
   switch (mount.kind()) {

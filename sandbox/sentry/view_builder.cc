@@ -23,9 +23,6 @@ constexpr int64_t kMessageQueueMagic = 0x19800202;
 
 const fs::NewFile kPlainDirectory{S_IFDIR | 0755};
 
-// For a name that is in the view only because something is shown at it or beneath it.
-const fs::MountOptions kFiller{.type = "tmpfs", .read_only = true, .hidden = true};
-
 // Anonymous devices, from the top of their range: the host counts its own from the bottom.
 uint64_t NextDevice(uint64_t& made) { return makedev(0, (1U << 20) - 1 - made++); }
 

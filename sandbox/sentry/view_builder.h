@@ -17,6 +17,9 @@ class Kernel;
 
 namespace picket::sandbox {
 
+// For a name that is in the view only because something is shown at it or beneath it.
+inline const fs::MountOptions kFiller{.type = "tmpfs", .read_only = true, .hidden = true};
+
 // The view refers to this, so it lives as long as the process.
 class ViewBuilder {
  public:

@@ -16,7 +16,7 @@ namespace picket::sentry {
 namespace {
 
 // How often a thread that shares its descriptors tries a record lock again.
-constexpr int kRetryMilliseconds = 5;
+constexpr int kLockRetryMilliseconds = 5;
 
 // As an error: the call starts again, once the descriptor has followed its file to the copy.
 constexpr Errno kAgainOnCopy{static_cast<int>(-platform::kRestartAlways)};
@@ -66,7 +66,8 @@ Outcome RecordLock(Task& task, GuestFd fd, int command, Bits request) {
     const Result<int64_t> taken = thread.Run(
         {SYS_fcntl, {static_cast<uint64_t>(platform::Number(fd)), F_SETLK, request.value}});
     // The other threads cannot be kept stopped through a wait.
-    if (command == F_SETLKW && taken.Is(EAGAIN)) return platform::Park{nullptr, kRetryMilliseconds};
+    if (command == F_SETLKW && taken.Is(EAGAIN))
+      return platform::Park{nullptr, kLockRetryMilliseconds};
     return platform::Return{TRY(taken)};
   };
   return platform::Steer{std::move(alone), {users.begin(), users.end()}};

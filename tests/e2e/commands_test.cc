@@ -230,10 +230,10 @@ TEST_P(ApprovalsTest, PendingRequestsAreBounded) {
 
 TEST_P(ApprovalsTest, ThePromptKeepsTheGuestOutOfIt) {
   // The guest leaves a string open, and prints as soon as the test has seen the prompt.
-  Command command = Script(kAskTouch, R"(
+  Command command = Script(kAskTouch, R"sh(
     read line; printf '\033]0;'
     (until [ -e shown ]; do sleep 0.01; done; echo forged; : >/shared/printed) &
-    try touch "$(printf 'a\033[2K')"; wait; try touch b; read line; echo "got $line")",
+    try touch "$(printf 'a\033[2K')"; wait; try touch b; read line; echo "got $line")sh",
                            {"--mode", "workspace-write", "--rw", bed().home().path() + ":/shared"});
   command.terminal = WindowSize{};
   Process run(command);

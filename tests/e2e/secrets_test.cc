@@ -207,11 +207,9 @@ printf %s "123456789012345678901234567890123456789$TOKEN" | base64)",
 
 TEST_F(SecretsTest, NoPartOfAValueIsLeftByADenial) {
   Command command = Guest(Shell(
-      R"(! getent hosts "$TOKEN"
-! /bin/echo "$(printf %0360d 0)"
-      "$TOKEN" ||
-      true) "),
-            "secrets: {expose: TOKEN}\ncommands: {deny: [echo]}");
+                              R"sh(! getent hosts "$TOKEN"
+! /bin/echo "$(printf %0360d 0)" "$TOKEN" || true)sh"),
+                          "secrets: {expose: TOKEN}\ncommands: {deny: [echo]}");
   command.environment["TOKEN"] = "canary-AbCdEfGhIjKlMnOpQrStUvWxYz0123456789";
   const Outcome outcome = Execute(command);
   EXPECT_THAT(outcome.errors, AllOf(HasSubstr("denied looking up [secret:TOKEN]"),

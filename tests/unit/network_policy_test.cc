@@ -110,9 +110,9 @@ TEST(TargetTest, RefusesWhatIsUnclear) {
 TEST(NetworkPolicyTest, MatchesNamesAndPorts) {
   const NetworkPolicy policy = Network("allow: [a.example.com:443, '*.example.org']");
   EXPECT_THAT(policy.JudgeName("A.example.com.", 443),
-              FieldsAre(true, "allow a.example.com:443", "allowed by p.yaml:1"));
+              FieldsAre(true, "allow a.example.com:443", "allowed by p.yaml:1", false));
   EXPECT_THAT(policy.JudgeName("a.example.com", 80),
-              FieldsAre(false, "default deny", "no rule allows it"));
+              FieldsAre(false, "default deny", "no rule allows it", false));
   EXPECT_TRUE(policy.JudgeLookup("a.example.com").allowed);
   EXPECT_TRUE(policy.JudgeName("x.y.example.org", 1).allowed);
   for (const char* name : {"example.org", "badexample.org", "x.a.example.com", ".example.org",
