@@ -19,7 +19,7 @@ struct Bind {
 };
 
 struct Command {
-  Words argv;  // The first is looked up in kJobPath.
+  Words argv;  // The first is looked up in kJobPath, or with "./" in `folder`.
   Words environment;
   std::string folder;
   // If there are any, it gets a mount namespace of its own with these, read-only. Takes root.

@@ -184,7 +184,10 @@ absl::StatusOr<Sample> Meter::Watch(const Command& command) const {
 
 absl::StatusOr<pid_t> Meter::Spawn(Command command, int input, int output, int errors) const {
   if (interruption != 0) return absl::CancelledError("interrupted");
-  const std::optional<std::string> program = FindProgram(command.argv[0], kJobPath);
+  const std::optional<std::string> program =
+      FindProgram(command.argv[0].starts_with("./") ? Cat(command.folder, "/", command.argv[0])
+                                                    : command.argv[0],
+                  kJobPath);
   if (!program) return absl::NotFoundError(Cat("cannot find ", command.argv[0]));
   command.argv[0] = *program;
   std::vector<char*> argv = Pointers(command.argv);

@@ -3,8 +3,24 @@
 #include "fs/host_file.h"
 
 namespace picket::fs {
+namespace {
+
+// The directory whose path was made last. The next path is mostly in it or just beneath it, and a
+// walk to the root for each would make the work on a deep tree quadratic.
+struct Landmark {
+  const Node* directory = nullptr;
+  std::string path;
+};
+
+Landmark& TheLandmark() {
+  static auto* const kLandmark = new Landmark();
+  return *kLandmark;
+}
+
+}  // namespace
 
 Node::~Node() {
+  if (TheLandmark().directory == this) TheLandmark() = {};
   // Frees the ancestors that only we hold without recursion, since the guest chooses the depth.
   const auto leave_parent = [](Node& node) {
     if (node.parent_ && !node.removed_) node.parent_->children_.erase(node.name_);
@@ -25,11 +41,24 @@ uint64_t Node::Serial() {
 }
 
 std::string Node::PathFrom(const Node* top) const {
+  Landmark& landmark = TheLandmark();
+  const Node* const stop = top != nullptr ? top : landmark.directory;
   std::vector<const Node*> chain;
-  for (const Node* at = this; at != top && at->parent_; at = at->parent_.get()) chain.push_back(at);
-  std::string path;
-  for (; !chain.empty(); chain.pop_back()) path.append("/").append(chain.back()->name_);
+  const Node* at = this;
+  for (; at != stop && at->parent_; at = at->parent_.get()) chain.push_back(at);
+  std::string path = top == nullptr && at == stop ? landmark.path : "";
+  for (; !chain.empty(); chain.pop_back()) {
+    if (top == nullptr && chain.size() == 1) landmark = {parent_.get(), path};
+    path.append("/").append(chain.back()->name_);
+  }
   return path;
+}
+
+void Node::Place(NodePtr parent, std::string name) {
+  // Only one that has had a place can be the landmark or lie above it, or a mount's root.
+  if (parent_ || is_mount_root()) TheLandmark() = {};
+  parent_ = std::move(parent);
+  name_ = std::move(name);
 }
 
 std::string Node::DisplayPath() const {

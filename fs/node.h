@@ -150,6 +150,8 @@ class Node : public std::enable_shared_from_this<Node> {
  private:
   friend class View;
 
+  void Place(NodePtr parent, std::string name);
+
   mode_t type_;
   NodePtr parent_;
   std::string name_;

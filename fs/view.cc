@@ -22,8 +22,7 @@ void View::Attach(const NodePtr& directory, const std::string& name, NodePtr roo
   if (const auto covered = directory->children_.find(name); covered != directory->children_.end()) {
     Removed(*covered->second);
   }
-  root->parent_ = directory;
-  root->name_ = name;
+  root->Place(directory, name);
   directory->mounted_[name] = std::move(root);
   MarkWay(*directory);
 }
@@ -96,9 +95,7 @@ void View::Added(const NodePtr& directory, const std::string& name, const NodePt
   node->removed_ = true;
   if (name.empty()) {
     const Result<Attributes> attributes = node->Stat();
-    node->parent_ = directory;
-    node->name_ = Cat("#", attributes.ok() ? attributes->inode : 0);
-    return;
+    return node->Place(directory, Cat("#", attributes.ok() ? attributes->inode : 0));
   }
   Moved(*node, directory, name);
   if (!node->is_directory() && !node->is_symlink()) return;
@@ -122,8 +119,7 @@ void View::Moved(Node& node, NodePtr directory, std::string name) {
     Removed(*old->second);
   }
   directory->children_.emplace(name, &node);
-  node.parent_ = std::move(directory);
-  node.name_ = std::move(name);
+  node.Place(std::move(directory), std::move(name));
   node.removed_ = false;
 
   const auto former = node.parent_->towards_mounts_.find(node.name_);
@@ -133,7 +129,8 @@ void View::Moved(Node& node, NodePtr directory, std::string name) {
     node.towards_mounts_.insert(bequeather.towards_mounts_.begin(),
                                 bequeather.towards_mounts_.end());
     node.mounted_.insert(bequeather.mounted_.begin(), bequeather.mounted_.end());
-    for (const auto& [mount_name, root] : node.mounted_) root->parent_ = node.shared_from_this();
+    for (const auto& [mount_name, root] : node.mounted_)
+      root->Place(node.shared_from_this(), mount_name);
   }
   if (node.has_mounts()) MarkWay(node);
 }

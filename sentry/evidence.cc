@@ -224,8 +224,10 @@ void Evidence::RecordFile(Task& task, FileAccess access, std::string_view operat
     state_->seen_files.clear();
     state_->seen_bytes = 0;
   }
-  std::string key = Cat(access == FileAccess::kRead ? "r" : "w", operation, path);
-  if (!new_path.empty()) key.append(1, '\0').append(new_path);
+  // Paths that differ only past the cut would make the same event.
+  std::string key = Cat(access == FileAccess::kRead ? "r" : "w", operation,
+                        path.substr(0, wire::kMaxAuditPath + 1));
+  if (!new_path.empty()) key.append(1, '\0').append(new_path.substr(0, wire::kMaxAuditPath + 1));
   const size_t size = key.size() + kSeenOverhead;
   if (!state_->seen_files.insert(std::move(key)).second) return;
   state_->seen_bytes += size;

@@ -42,6 +42,9 @@ class Link {
     Decrypt({}, none);
   }
 
+  // Nothing more is read.
+  void Ignore() { ended_ = true; }
+
   // Appends to `plain`. False if there was nothing to read.
   bool Read(std::string& plain) {
     if (ended_) return false;
@@ -154,7 +157,7 @@ class Interceptor::HttpRelay : public Relay {
   // The guest's first byte says whether both sides have TLS.
   Result<> Start() {
     std::array<char, 1> first{};
-    if (!Receive(host_.fd(), first, MSG_PEEK).Is(EAGAIN)) {
+    if (!leads_back_ && !Receive(host_.fd(), first, MSG_PEEK).Is(EAGAIN)) {
       traffic_.error = "the server spoke or closed first, but only HTTP may go to this host";
       return Errno{EPROTO};
     }
@@ -162,6 +165,7 @@ class Interceptor::HttpRelay : public Relay {
     started_ = true;
     if (first[0] == kTlsHandshake) guest_.StartTls(owner_.authority_->Accept(name_));
     if (leads_back_) {
+      host_.Ignore();
       exchange_.ServerEnded("that port is published by this sandbox, which may not have a secret");
     } else if (first[0] == kTlsHandshake) {
       host_.StartTls(owner_.authority_->Connect(name_));

@@ -30,6 +30,8 @@ std::optional<Resolution> Router::ResolveLocally(std::string_view name) {
     Resolution held{
         {true, refused.decision.rule, "no query is sent until a connection is approved"}};
     GiveStandIns({*normal, policy_.FixedAddresses(*normal)}, held);
+    // A client whose first try fails would try the other family, and the person be asked again.
+    held.reply.clear_ipv6();
     return held;
   }
   if (!refused.decision.allowed || !normal) {

@@ -333,9 +333,9 @@ TEST_P(AuditTest, ABundleHasTheEvidenceInEitherMode) {
 
 TEST_P(AuditTest, GuestTextStaysTextInABundle) {
   const std::string hostile = "<img src=x onerror=y>`\n# [a](b)\x1b[2J\u202e\u200f\U000e0041";
-  Words options = WithBundle(Policy("artifacts: {capture: '*'}"));
+  Words options = WithBundle(Policy("artifacts: {capture: '*'}\nworkspace: {review_paths: ci}"));
   options.insert(options.end(), {"--env", "TEXT=" + hostile, "--task", "```\n" + hostile});
-  ASSERT_THAT(Script(R"(mkdir .vscode; echo "</td>$TEXT" | tee "$TEXT" ".vscode/$TEXT"
+  ASSERT_THAT(Script(R"(mkdir ci; echo "</td>$TEXT" | tee "$TEXT" "ci/$TEXT"
                         /bin/echo "</pre><script>$TEXT")",
                      options),
               Succeeds());

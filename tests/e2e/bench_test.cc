@@ -95,9 +95,10 @@ TEST_F(BenchTest, ContainersGetNoHostNetworkAndNoWritableHostPrograms) {
     until [ "$1" = --bundle ]; do shift; done
     cat "$2/config.json" >>"$0.seen"
     grep " $2/root/usr " /proc/self/mountinfo | cut -d ' ' -f 6 >>"$0.seen")sh";
-  ASSERT_THAT(Execute(Bench({"--runc", Mock("runc", runtime), "--runsc", Mock("runsc", runtime),
-                             "--peer", "runc,gvisor", "start-up"})),
-              Succeeds());
+  Command command = Bench({"--runc", Mock("runc", runtime), "--runsc", Mock("runsc", runtime),
+                           "--peer", "runc,gvisor", "start-up"});
+  command.user.reset();
+  ASSERT_THAT(Execute(command), Succeeds());
   const auto confined = AllOf(HasSubstr(R"({"type":"network"})"),
                               HasSubstr(R"("root":{"path":"root","readonly":true})"));
   EXPECT_THAT(Written("runc.seen"),

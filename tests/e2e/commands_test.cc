@@ -83,7 +83,7 @@ TEST_P(CommandRulesTest, HoldInScriptsAndNestedShells) {
     try ./release; try env /usr/bin/git -C . stash; try ./other stash
     try $(git --exec-path)/git-stash; try ./deploy prod; try sh deploy prod
     try rm --force -R /tmp/b/../a/
-    try git status stash; try ./deploy test; try rm -rf /tmp/b; ls /tmp)"));
+    try git status stash; try ./deploy test; try rm -rf /tmp/b; cd /tmp; ls -d ?)"));
   EXPECT_THAT(outcome, Prints("126\n126\n126\n126\n126\n126\n126\n0\n0\n0\na\n"));
   EXPECT_THAT(outcome.errors, HasSubstr("deny git stash ("));
   EXPECT_EQ(std::ranges::count(Logged("exec", "verdict"), "deny"), 7);
@@ -140,7 +140,9 @@ TEST_P(CommandRulesTest, ATimeoutEndsTheCommandWithItsChildren) {
   EXPECT_THAT(Execute(Script("commands: {timeouts: {bash: 200ms, uname: 1h}}",
                              "{ bash -c 'setsid sleep 600 & sleep 600'; echo $?; } | cat; uname")),
               Prints("137\nLinux\n"));
-  EXPECT_THAT(Logged("exit", "rule"), ElementsAre(HasSubstr("timeouts bash")));
+  // The shell, and each `sleep`.
+  EXPECT_THAT(Logged("exit", "rule"),
+              AllOf(testing::SizeIs(testing::Ge(1)), testing::Each(HasSubstr("timeouts bash"))));
 }
 
 // The loader calls prctl, socketpair and recvmsg, and a wait for approval is a poll.

@@ -51,7 +51,7 @@ for _ in range(2000):
   EXPECT_LT(Trapped("newfstatat", program), 2000);
   EXPECT_EQ(Trapped("getuid", program), 0);
   EXPECT_GT(Trapped("newfstatat", program, {"--no-fast-lane"}), 6000);
-  EXPECT_GT(Trapped("newfstatat", program, {"--trap", "all"}), 6000);
+  EXPECT_GT(Trapped("newfstatat", program, {"--trace", "/dev/null"}), 6000);
 }
 
 TEST_P(FastLaneTest, AHostsChangeShowsAfterTenMilliseconds) {
@@ -112,7 +112,8 @@ memory = ctypes.string_at(start, end - start)
 print(*(name in memory for name in (b"plain-name", b"hidden-name", b"inner-name"))))"));
   EXPECT_THAT(Execute(bed().Sandboxed(program, {"--policy", policy, "--name", "box"})),
               Prints("True False False\n"));
-  EXPECT_THAT(Execute(bed().Picket({"log", "box", "--denied"})), Prints(HasSubstr("hidden-name")));
+  EXPECT_THAT(Execute(bed().Picket({"log", "box"})),
+              Prints(testing::ContainsRegex("deny[^\n]*hidden-name")));
 }
 
 TEST_P(FastLaneTest, AGuestCannotWriteItsMemoryForAnother) {

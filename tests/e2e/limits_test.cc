@@ -135,10 +135,9 @@ TEST_P(CgroupLimitsTest, GuestsAreKilledBeforeTheSentry) {
   const Words crowd = Shell(R"(
     mkfifo /tmp/fifo
     exec 3<>/tmp/fifo
-    for i in $(seq 60); do
-      busybox dd if=/dev/zero of=/tmp/fifo bs=1M count=1 &
-    done
     while :; do
+      busybox dd if=/dev/zero of=/tmp/fifo bs=2M count=1 &
+      busybox sleep 0.01 || true
       while read -r name count; do
         if [ $name = oom_kill ] && [ $count -gt 0 ]; then echo alive; exit; fi
       done </sys/fs/cgroup/memory.events

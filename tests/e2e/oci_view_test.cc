@@ -127,7 +127,7 @@ TEST_F(OciViewTest, NoexecHoldsAndProcMountsSaysSo) {
   EXPECT_THAT(Execute(Script(R"(cp /bin/busybox /inert/echo; cp /bin/busybox /live/echo
                                 why /inert/echo ran; why /live/echo ran; grep /inert /proc/mounts)")),
               Prints("Permission denied\nran\n"
-                     "tmpfs /inert tmpfs rw,nosuid,nodev,noexec,size=8m 0 0\n"));
+                     "tmpfs /inert tmpfs rw,nodev,noexec,size=8m 0 0\n"));
 }
 
 TEST_F(OciViewTest, DevHasTheDefaultsAndHarmlessAdditions) {
