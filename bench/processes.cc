@@ -64,7 +64,7 @@ std::optional<std::string> OwnCgroup() {
   for (std::string line; std::getline(cgroups, line);) {
     if (!line.starts_with("0::")) continue;
     for (const char* hierarchy : {"/sys/fs/cgroup", "/sys/fs/cgroup/unified"}) {
-      const std::string folder = hierarchy + line.substr(3);
+      std::string folder = hierarchy + line.substr(3);
       if (access(Cat(folder, "/cgroup.controllers").c_str(), F_OK) == 0) return folder;
     }
   }

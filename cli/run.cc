@@ -59,7 +59,7 @@ absl::StatusOr<std::optional<int64_t>> LimitDisk(std::optional<int64_t> limit,
         "the disk limit does not count what goes straight to the host, by --rw or in "
         "workspace-write mode");
   }
-  const absl::Status hard = stored.LimitDisk(*limit);
+  absl::Status hard = stored.LimitDisk(*limit);
   if (hard.ok()) return std::nullopt;
   if (!absl::IsUnimplemented(hard)) return hard;
   LogInfo(

@@ -20,6 +20,6 @@ struct RunOptions {
   std::optional<std::string> task;  // Its text, or "@FILE".
 };
 
-absl::StatusOr<int> Execute(const RunOptions& options);
+absl::StatusOr<int> Execute(const RunOptions& given);
 
 }  // namespace picket::cli

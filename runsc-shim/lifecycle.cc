@@ -144,7 +144,7 @@ absl::StatusOr<sandbox::Resources> WantedResources(const UpdateCommand& command)
 
 absl::Status Start(const Runtime& runtime, const Container& container) {
   for (const Hook& hook : container.record().start_container) {
-    const absl::Status ran = RunStartHook(container, hook);
+    absl::Status ran = RunStartHook(container, hook);
     if (ran.ok()) continue;
     TRY_STATUS(Kill(container));
     return ran;

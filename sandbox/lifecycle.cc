@@ -78,7 +78,7 @@ absl::StatusOr<StoredSandbox> OpenForRun(const Store& store, const Config& confi
                         .ephemeral = config.mode == Mode::kEphemeral};
   StoredSandbox sandbox = TRY_STATUS(config.name ? OpenNamed(store, *config.name, wanted)
                                                  : store.CreateUnnamed(wanted));
-  if (const absl::Status made = FinishCheckout(sandbox); !made.ok()) {
+  if (absl::Status made = FinishCheckout(sandbox); !made.ok()) {
     std::move(sandbox).Remove().IgnoreError();  // No guest has run in it.
     return made;
   }

@@ -1,8 +1,9 @@
 #include "platform/loader/lane_reader.h"
 
+#include <linux/limits.h>
+
 #include <algorithm>
 #include <cerrno>
-#include <climits>
 #include <ctime>
 
 namespace picket::platform::loader {

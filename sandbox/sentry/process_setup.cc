@@ -134,6 +134,7 @@ std::string LaunchFile(const wire::Process& process, size_t descriptor_count) {
   }
   std::string file(reinterpret_cast<const char*>(&launch), sizeof launch);
   for (const auto* strings : {&process.arguments(), &process.environment()}) {
+    // NOLINTNEXTLINE(readability-redundant-string-cstr): a NUL inside would make it two.
     for (const std::string& string : *strings) file.append(string.c_str()).push_back('\0');
   }
   return file;

@@ -162,8 +162,8 @@ TEST_P(PathsTest, GitIsProtectedAtAnyDepthAndStillWorks) {
        "test $(git -C one config core.filemode) = true", "git clone -q . copy; git -C copy log",
        "git -C four commit -q --allow-empty -m three; git worktree remove four", "mv copy moved",
        "rm -rf moved one nested",
-       "mkdir five; cd five; git init -q; exec 3>.git/a; mv .git/a .git/config; echo x >&3; ! test "
-       "-s .git/config"});
+       R"(mkdir five; cd five; git init -q
+          exec 3>.git/a; mv .git/a .git/config; echo x >&3; ! test -s .git/config)"});
 }
 
 TEST_P(PathsTest, ALinkedWorktreeCommitsButKeepsItsRepositorysHooks) {
