@@ -23,7 +23,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
                     -fstack-protector-strong -fstack-clash-protection
                     -ffunction-sections -fdata-sections)
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
-add_link_options(-Wl,--gc-sections,-z,relro,-z,now)
+add_link_options(-Wl,--gc-sections,-z,relro,-z,now,-z,pack-relative-relocs)
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
 
