@@ -91,8 +91,7 @@ Glob::Progress Glob::SkipAnyDepth(Progress progress) const {
   }
 }
 
-Glob::Progress Glob::After(std::string_view path) const {
-  Progress progress = SkipAnyDepth(1);
+Glob::Progress Glob::After(Progress progress, std::string_view path) const {
   while (progress != 0 && !IsComplete(progress)) {
     const std::string_view name = TakeName(path);
     if (name.empty()) break;

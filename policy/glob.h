@@ -24,7 +24,9 @@ class Glob {
   static absl::StatusOr<Glob> Parse(std::string_view pattern);
 
   // `path` is normalised.
-  Progress After(std::string_view path) const;
+  Progress After(std::string_view path) const { return After(SkipAnyDepth(1), path); }
+  // The same, for the rest of a path that has got this far.
+  Progress After(Progress progress, std::string_view path) const;
   bool IsComplete(Progress progress) const { return (progress >> names_.size()) != 0; }
   bool Covers(std::string_view path) const { return IsComplete(After(path)); }
   // Whether `path` is on the way to what is covered, and not merely because `**` matches anything.

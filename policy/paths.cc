@@ -173,10 +173,37 @@ const PathRules::Tree* PathJudge::TreeOf(std::string_view path) const {
 
 Verdict PathJudge::Refuse(std::string_view path, bool only_hidden) const {
   if (refusing_.empty()) return std::nullopt;
+  if (given_.aliases.empty()) {
+    const size_t name = path.rfind('/') + 1;
+    return RefuseIn(path.substr(0, name), path.substr(name), only_hidden);
+  }
   const std::vector<std::string> names = SpellingsOf(path);
   for (const Rule& rule : refusing_) {
     if (only_hidden && rule.kind != Kind::kHidden) continue;
     if (rule.glob.IsComplete(After(rule.glob, names))) return DenialBy(rule.kind, rule.text);
+  }
+  return std::nullopt;
+}
+
+Verdict PathJudge::RefuseIn(std::string_view directory, std::string_view name,
+                            bool only_hidden) const {
+  if (bookmark_.places.empty() || bookmark_.directory != directory) {
+    bookmark_ = {std::string(directory)};
+    const std::string folded = FoldCase(directory);
+    for (const Rule& rule : refusing_) {
+      bookmark_.places.push_back({rule.glob.After(directory), rule.glob.After(folded)});
+    }
+  }
+  const std::string folded = FoldCase(name);
+  for (size_t i = 0; i < refusing_.size(); ++i) {
+    const auto& [kind, text, glob] = refusing_[i];
+    if (only_hidden && kind != Kind::kHidden) continue;
+    const Bookmark::Place& place = bookmark_.places[i];
+    const bool differs = place.as_written != place.folded || name != folded;
+    if (glob.IsComplete(glob.After(place.folded, folded)) ||
+        (differs && glob.IsComplete(glob.After(place.as_written, name)))) {
+      return DenialBy(kind, text);
+    }
   }
   return std::nullopt;
 }

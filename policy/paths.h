@@ -85,18 +85,31 @@ class PathJudge {
     Glob glob;
   };
 
+  // How far each refusing rule has got in a directory, since the next path is often in it too.
+  struct Bookmark {
+    struct Place {
+      Glob::Progress as_written;
+      Glob::Progress folded;
+    };
+
+    std::string directory;
+    std::vector<Place> places;
+  };
+
   // `path` and the other paths of the same host file.
   std::vector<std::string> NamesOf(std::string_view path) const;
   // The same, each also with its case folded.
   std::vector<std::string> SpellingsOf(std::string_view path) const;
   const PathRules::Tree* TreeOf(std::string_view path) const;
   Verdict Refuse(std::string_view path, bool only_hidden) const;
+  Verdict RefuseIn(std::string_view directory, std::string_view name, bool only_hidden) const;
   Verdict RefuseUnlisted(PathRule::Kind list, std::string_view path, bool empty_directory) const;
 
   PathRules given_;
   std::vector<Rule> refusing_;
   std::vector<Rule> allowing_;
   bool hides_ = false;
+  mutable Bookmark bookmark_;  // So a judge is not thread-safe.
 };
 
 // Kept with a sandbox, whose runs may each show the workspace at another place.

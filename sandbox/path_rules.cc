@@ -71,7 +71,7 @@ class Map {
   bool Lacks(const std::string& pattern) const {
     const absl::StatusOr<policy::Glob> glob = policy::Glob::Parse(pattern);
     const std::string top = policy::SplitAtWildcard(pattern).first;
-    if (!glob.ok() || top.empty() || ToHost(top).empty()) return false;
+    if (!glob.ok() || top.empty() || ToHost(top).empty() || top == too_large_) return false;
     if (access(ToHost(top).c_str(), F_OK) != 0) return true;
     int searched = 0;
     for (std::vector<std::string> left = {top}; !left.empty();) {
@@ -82,7 +82,8 @@ class Map {
       std::filesystem::directory_iterator entry(ToHost(folder), error);
       for (; entry != std::filesystem::directory_iterator(); entry.increment(error)) {
         const std::string path = Join(folder, entry->path().filename().native());
-        if (++searched > kMaxSearched || glob->Covers(path)) return false;
+        if (++searched > kMaxSearched) too_large_ = top;
+        if (searched > kMaxSearched || glob->Covers(path)) return false;
         if (glob->After(path) != 0 && entry->is_directory(error)) left.push_back(path);
       }
     }
@@ -100,6 +101,7 @@ class Map {
   }
 
   const google::protobuf::RepeatedPtrField<wire::Mount>& mounts_;
+  mutable std::string too_large_;  // Where Lacks last gave up, and so need not try again.
 };
 
 // The sentry judges paths that have no symlinks, so a rule must also name where its own lead. What
