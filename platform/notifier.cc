@@ -10,6 +10,7 @@
 #include "base/thread.h"
 #include "platform/abi.h"
 #include "platform/notify_ioctls.h"
+#include "platform/tether.h"
 #include "platform/tracer.h"
 
 namespace picket::platform {
@@ -28,6 +29,7 @@ Result<> Notifier::Start() {
 }
 
 void Notifier::Serve() {
+  tether_.Enlist();
   while (true) {
     seccomp_notif request{};
     if (ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_RECV, &request) < 0) {
@@ -41,6 +43,7 @@ void Notifier::Serve() {
     Call call{.number = request.data.nr};
     std::ranges::copy(request.data.args, call.args.begin());
 
+    tether_.OnCall(tid);
     Answer(request.id, tid, supervisor_.OnCall(tid, call));
   }
 }
@@ -63,6 +66,7 @@ void Notifier::Give(uint64_t id, Tid tid, GiveFd give) {
       .flags = at_once ? static_cast<unsigned>(SECCOMP_ADDFD_FLAG_SEND) : 0U,
       .srcfd = static_cast<unsigned>(give.fd.get()),
       .newfd_flags = give.close_on_exec ? O_CLOEXEC : 0U};
+  tether_.OnGift(tid);
   absl::ReleasableMutexLock lingering(&GivingLock(tid));
   const Result<int> number = Checked(ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_ADDFD, &request));
   give.fd = {};

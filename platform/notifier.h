@@ -9,17 +9,19 @@
 
 namespace picket::platform {
 
+class Tether;
 class Tracer;
 
 // Serves seccomp notifications on threads of its own. An outcome that needs the caller's registers
 // is passed to the tracer. Lives as long as the process.
 class Notifier {
  public:
-  Notifier(OwnedFd listener, EventLoop& loop, Tracer& tracer, Supervisor& supervisor,
-           bool report_results)
+  Notifier(OwnedFd listener, EventLoop& loop, Tracer& tracer, Tether& tether,
+           Supervisor& supervisor, bool report_results)
       : listener_(std::move(listener)),
         loop_(loop),
         tracer_(tracer),
+        tether_(tether),
         supervisor_(supervisor),
         report_results_(report_results) {}
 
@@ -40,6 +42,7 @@ class Notifier {
   OwnedFd listener_;
   EventLoop& loop_;
   Tracer& tracer_;
+  Tether& tether_;
   Supervisor& supervisor_;
   bool report_results_;
   int threads_ = 0;

@@ -39,7 +39,8 @@ Errno EnterLoader(std::span<const sock_filter> filter, bool with_listener, char*
   return LastErrno();
 }
 
-Platform::Platform(EventLoop& loop, Options options) : loop_(loop), options_(std::move(options)) {}
+Platform::Platform(EventLoop& loop, Options options)
+    : loop_(loop), options_(std::move(options)), tether_(std::make_unique<Tether>(loop)) {}
 Platform::~Platform() = default;
 
 Result<> Platform::Attach(Tid root) {
@@ -61,12 +62,12 @@ Result<> Platform::AwaitLoader(Tid root) {
 }
 
 Result<> Platform::Start(Supervisor& supervisor) {
-  tracer_ = std::make_unique<Tracer>(loop_, supervisor, options_, init_.value_or(Tid{}));
+  tracer_ = std::make_unique<Tracer>(loop_, supervisor, *tether_, options_, init_.value_or(Tid{}));
   TRY(tracer_->Start());
   for (auto& [tid, root] : roots_) {
     TRY(tracer_->AddRoot(tid));
     if (!root.listener.valid()) continue;
-    root.notifier = std::make_unique<Notifier>(std::move(root.listener), loop_, *tracer_,
+    root.notifier = std::make_unique<Notifier>(std::move(root.listener), loop_, *tracer_, *tether_,
                                                supervisor, options_.report_results);
   }
   return Ok{};
@@ -83,6 +84,8 @@ void Platform::SettleGifts(Tid tid) {
     if (root.notifier) root.notifier->SettleGifts(tid);
   }
 }
+
+void Platform::CutTether() { tether_->Cut(); }
 
 void Platform::Wake(Tid tid) {
   loop_.Post([this, tid] { tracer_->Wake(tid); });

@@ -22,6 +22,7 @@
 namespace picket::platform {
 
 class Notifier;
+class Tether;
 class Tracer;
 
 struct Options {
@@ -58,6 +59,8 @@ class Platform {
   void Wake(Tid tid);
   // Returns once we hold no copy of a descriptor that `tid` was given. Thread-safe.
   void SettleGifts(Tid tid);
+  // Gives every thread its own affinity back, before that is read. Thread-safe.
+  void CutTether();
 
  private:
   // Each installs a filter, and so has a listener, of its own.
@@ -68,6 +71,7 @@ class Platform {
 
   EventLoop& loop_;
   Options options_;
+  std::unique_ptr<Tether> tether_;
   std::optional<Tid> init_;
   std::map<Tid, Root> roots_;  // Fixed once started.
   std::unique_ptr<Tracer> tracer_;

@@ -153,8 +153,10 @@ void Tracer::Drain() {
 }
 
 void Tracer::OnStop(const Stop& stop) {
+  const bool was_tethered = tether_.OnStop(stop.tid);
   Thread* thread = Find(stop.tid);
   if (thread == nullptr) return OnUnknownThread(stop);
+  thread->was_tethered = was_tethered;
   if (!stop.ended()) return OnEvent(*thread, stop).IgnoreError();
   Forget(stop.tid);
   supervisor_.OnExit(stop.tid, stop.tid == init_ && init_fault_ != 0 ? init_fault_ : stop.status);
@@ -244,6 +246,7 @@ void Tracer::Adopt(const Thread& parent, Tid tid, uint64_t flags) {
   Thread& child = threads_[tid];
   child.info = {tid, (flags & CLONE_THREAD) != 0 ? parent.info.process : tid, parent.info.loader};
   child.errands = parent.errands;
+  if (parent.was_tethered) Tether::Free(tid);
   // A Steer that holds the parent means all who share its descriptors.
   for (PendingSteer& pending : steers_) {
     std::vector<Tid>& others = pending.steer.others;

@@ -26,6 +26,7 @@
 #include "platform/stop_queue.h"
 #include "platform/stopped_thread.h"
 #include "platform/supervisor.h"
+#include "platform/tether.h"
 #include "platform/wait_restarter.h"
 
 namespace picket::platform {
@@ -35,8 +36,8 @@ namespace picket::platform {
 // ptrace requests are dropped, since its exit is then the next stop.
 class Tracer {
  public:
-  Tracer(EventLoop& loop, Supervisor& supervisor, const Options& options, Tid init)
-      : loop_(loop), supervisor_(supervisor), options_(options), init_(init) {}
+  Tracer(EventLoop& loop, Supervisor& supervisor, Tether& tether, const Options& options, Tid init)
+      : loop_(loop), supervisor_(supervisor), tether_(tether), options_(options), init_(init) {}
 
   Result<> Start();
   // `root` is in the stop of its first exec, and stays there until it is released.
@@ -58,6 +59,7 @@ class Tracer {
   };
 
   struct Thread {
+    bool was_tethered = false;  // Between its last two stops.
     ThreadInfo info;
     std::optional<Outcome> taken_over;
     std::optional<InFlight> in_flight;
@@ -110,6 +112,7 @@ class Tracer {
 
   EventLoop& loop_;
   Supervisor& supervisor_;
+  Tether& tether_;
   const Options& options_;
   const Tid init_;      // Process 1 of the guest's namespace.
   int init_fault_ = 0;  // The signal that it should have died of, if we killed it.

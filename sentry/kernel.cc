@@ -18,7 +18,7 @@ constexpr size_t kMaxBorrowers = 128;
 
 Outcome RuleOn(Task& task, const SyscallRow* row, const platform::Call& call) {
   if (row == nullptr) return Errno{ENOSYS};
-  if (row->IsDirect(call) && !row->shows_limits) return platform::Continue{};
+  if (row->IsDirect(call)) return platform::Continue{};
   if (row->handler.invoke == nullptr) return row->error;
   return row->handler.invoke(task, call);
 }

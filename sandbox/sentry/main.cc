@@ -221,8 +221,7 @@ absl::Status Run() {
   const wire::Spec spec = TRY_STATUS(ReadSpec());
   const sentry::Trapping trapping{.notify = spec.platform() == wire::Spec::NOTIFY,
                                   .all = spec.trap_all(),
-                                  .see_refused = spec.trace() || spec.stats(),
-                                  .in_cgroup = spec.limits().cgroups_size() > 0};
+                                  .see_refused = spec.trace() || spec.stats()};
   const auto loop = TRY_STATUS(Explain(EventLoop::Create(), "cannot set up the sentry"));
   platform::Platform platform(*loop, {[trapping](int number) { return trapping.Notifies(number); },
                                       spec.trace() || spec.stats()});

@@ -131,6 +131,7 @@ Outcome SysCloseRange(Task& task, unsigned first, unsigned last, Bits flags);
 Result<> SysUname(Task& task, GuestPtr<utsname> out);
 Result<> SysSysinfo(Task& task, GuestPtr<struct sysinfo> out);
 Outcome SysSchedGetaffinity(Task& task, pid_t pid, uint32_t size, GuestPtr<char> out);
+Outcome SysSchedSetaffinity(Task& task, pid_t pid, uint32_t size, GuestPtr<char> cpus);
 
 // sockets.cc
 Outcome SysSocket(Task& task, int family, Bits type, int protocol);

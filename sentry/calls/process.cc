@@ -185,4 +185,7 @@ Outcome SysSchedGetaffinity(Task& task, pid_t pid, uint32_t size, GuestPtr<char>
   return platform::Return{filled};
 }
 
+// Its stop is all that is wanted: see platform/tether.h.
+Outcome SysSchedSetaffinity(Task&, pid_t, uint32_t, GuestPtr<char>) { return platform::Continue{}; }
+
 }  // namespace picket::sentry

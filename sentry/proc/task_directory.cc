@@ -218,6 +218,7 @@ void AddFiles(fs::SyntheticDirectory& directory, const Subject& subject) {
     directory.Add(name, S_IFREG, [=] { return subject.Make<fs::GeneratedFile>(generate); });
   };
   add("status", [subject]() -> Result<std::string> {
+    subject.kernel.platform().CutTether();
     return GuestStatus(subject.kernel, subject.Find(), TRY(subject.Read("status")));
   });
   add("stat", [subject]() -> Result<std::string> {

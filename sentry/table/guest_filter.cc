@@ -27,7 +27,7 @@ platform::Filter Trapping::GuestFilter() const {
     if (row.route == Route::kRefuse && !see_refused) {
       filter.rules.push_back({row.number, FilterAction::kFail, {}, static_cast<int>(row.error)});
     }
-    if (row.route != Route::kDirect || (row.shows_limits && in_cgroup)) continue;
+    if (row.route != Route::kDirect) continue;
     if (row.direct_if.empty()) filter.rules.push_back({row.number, FilterAction::kAllow});
     for (const Allowed& form : row.direct_if) {
       filter.rules.push_back({row.number, FilterAction::kAllow, {form.first}});

@@ -9,7 +9,6 @@ struct Trapping {
   bool notify = true;        // The platform.
   bool all = false;          // Direct calls go through the sentry too.
   bool see_refused = false;  // So do refused ones, for the trace. Otherwise the filter fails them.
-  bool in_cgroup = false;    // See SyscallRow::shows_limits.
 
   // Whether the call arrives as a notification.
   bool Notifies(int number) const;

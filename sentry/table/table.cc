@@ -39,12 +39,6 @@ constexpr SyscallRow DirectOr(Named call, Forms allowed, Handler otherwise, Text
   return {call.number, call.name, Route::kDirect, otherwise, note, allowed};
 }
 
-constexpr SyscallRow DirectUnlessLimited(Named call, Handler handler, Text note) {
-  SyscallRow row = DirectOr(call, {}, handler, note);
-  row.shows_limits = true;
-  return row;
-}
-
 constexpr SyscallRow Emulate(Named call, Handler handler, Text note = {}) {
   return {call.number, call.name, Route::kEmulate, handler, note};
 }
@@ -321,10 +315,9 @@ constexpr auto kSyscalls = ByNumber(std::to_array<SyscallRow>({
     Direct(CALL(ioprio_get), "ii"),
     Direct(CALL(ioprio_set), "iii"),
     Direct(CALL(sched_yield), ""),
-    DirectUnlessLimited(
-        CALL(sched_getaffinity), Bind<SysSchedGetaffinity>(),
-        "Emulated in a cgroup: under a CPU quota, only as many CPUs as that could keep busy."),
-    Direct(CALL(sched_setaffinity), "iip"),
+    EmulateStopped(CALL(sched_getaffinity), Bind<SysSchedGetaffinity>(),
+                   "Under a CPU quota, only as many CPUs as that could keep busy."),
+    EmulateStopped(CALL(sched_setaffinity), Bind<SysSchedSetaffinity>(), ""),
     Direct(CALL(sched_getparam), "ip"),
     Direct(CALL(sched_setparam), "ip"),
     Direct(CALL(sched_getscheduler), "i"),

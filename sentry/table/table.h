@@ -44,8 +44,6 @@ struct SyscallRow {
   Errno error{ENOSYS};
   // Its handler usually needs the caller's registers, so a notification would be a detour.
   bool wants_stop = false;
-  // Direct, except in a sandbox with a cgroup, where its handler shows the limits.
-  bool shows_limits = false;
   // Emulated, except in this form, which only the fast lane uses.
   const platform::ArgumentTest* lane_form = nullptr;
 
