@@ -85,8 +85,6 @@ void Platform::SettleGifts(Tid tid) {
   }
 }
 
-void Platform::CutTether() { tether_->Cut(); }
-
 void Platform::Wake(Tid tid) {
   loop_.Post([this, tid] { tracer_->Wake(tid); });
 }

@@ -59,8 +59,7 @@ class Platform {
   void Wake(Tid tid);
   // Returns once we hold no copy of a descriptor that `tid` was given. Thread-safe.
   void SettleGifts(Tid tid);
-  // Gives every thread its own affinity back, before that is read. Thread-safe.
-  void CutTether();
+  Tether& tether() { return *tether_; }
 
  private:
   // Each installs a filter, and so has a listener, of its own.

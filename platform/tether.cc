@@ -68,7 +68,7 @@ void Tether::Tie(Tid tid) {
     return CPU_COUNT(&cpus) == cpus_;
   };
   const int cpu = sched_getcpu();
-  if (cpus_ < 2 || cpu < 0 || !is_free(0) || !is_free(HostPid(tid)) ||
+  if (cpus_ < 2 || cpu < 0 || spared_.contains(tid) || !is_free(0) || !is_free(HostPid(tid)) ||
       !Confine(HostPid(tid), Only(cpu))) {
     streak_ = 0;
     return;
@@ -107,6 +107,21 @@ bool Tether::OnStop(Tid tid) {
   return tied_since_stop_.erase(tid) > 0;
 }
 
-void Tether::Free(Tid tid) { AllowAllCpus(HostPid(tid)); }
+void Tether::Spare(Tid tid) {
+  const absl::MutexLock lock(&mu_);
+  Untie();
+  spared_.insert(tid);
+}
+
+void Tether::Free(Tid parent, Tid child) const {
+  const cpu_set_t cpus = CpusOf(HostPid(parent));
+  if (CPU_COUNT(&cpus) == cpus_ || !Confine(HostPid(child), cpus)) AllowAllCpus(HostPid(child));
+}
+
+void Tether::OnExit(Tid tid) {
+  const absl::MutexLock lock(&mu_);
+  tied_since_stop_.erase(tid);
+  spared_.erase(tid);
+}
 
 }  // namespace picket::platform

@@ -33,10 +33,13 @@ class Tether {
   void OnGift(Tid tid);
 
   void Cut();
+  // Cuts, and never ties `tid` again: another thread is about to read or set its affinity.
+  void Spare(Tid tid);
   // Cuts. Returns whether a child that `tid` has just made may have its tether.
   bool OnStop(Tid tid);
-  // For that child.
-  static void Free(Tid tid);
+  // Gives that child its parent's own affinity.
+  void Free(Tid parent, Tid child) const;
+  void OnExit(Tid tid);
 
  private:
   void Tie(Tid tid) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
@@ -52,6 +55,7 @@ class Tether {
   std::optional<int> tied_to_ ABSL_GUARDED_BY(mu_);  // The CPU of `caller_`.
   uint64_t ties_ ABSL_GUARDED_BY(mu_) = 0;
   absl::flat_hash_set<Tid> tied_since_stop_ ABSL_GUARDED_BY(mu_);
+  absl::flat_hash_set<Tid> spared_ ABSL_GUARDED_BY(mu_);
 };
 
 }  // namespace picket::platform

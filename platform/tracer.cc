@@ -193,6 +193,7 @@ void Tracer::Forget(Tid tid) {
     std::erase(pending.steer.others, tid);
   }
   threads_.erase(tid);
+  tether_.OnExit(tid);
 }
 
 Result<> Tracer::OnEvent(Thread& thread, const Stop& stop) {
@@ -246,7 +247,7 @@ void Tracer::Adopt(const Thread& parent, Tid tid, uint64_t flags) {
   Thread& child = threads_[tid];
   child.info = {tid, (flags & CLONE_THREAD) != 0 ? parent.info.process : tid, parent.info.loader};
   child.errands = parent.errands;
-  if (parent.was_tethered) Tether::Free(tid);
+  if (parent.was_tethered) tether_.Free(parent.info.tid, tid);
   // A Steer that holds the parent means all who share its descriptors.
   for (PendingSteer& pending : steers_) {
     std::vector<Tid>& others = pending.steer.others;

@@ -10,6 +10,7 @@
 #include "base/strings.h"
 #include "platform/abi.h"
 #include "platform/stopped_thread.h"
+#include "platform/tether.h"
 #include "sentry/calls/calls.h"
 #include "sentry/calls/paths.h"
 #include "sentry/command_guard.h"
@@ -77,6 +78,14 @@ Outcome LeaveFileTable(Task& task, const platform::Call& call) {
         kernel.Find(thread.tid())->UnshareFileTable();
         return platform::Return{0};
       }};
+}
+
+// Null if there is none. The caller's own tether was cut at its stop, but another thread runs on.
+const Task* AffinitySubject(Task& task, pid_t pid) {
+  const Task* subject = pid == 0 ? &task : task.kernel().FindByGuestTid(pid);
+  if (subject != nullptr && subject != &task)
+    task.kernel().platform().tether().Spare(subject->tid());
+  return subject;
 }
 
 template <size_t kSize>
@@ -170,7 +179,7 @@ Result<> SysSysinfo(Task& task, GuestPtr<struct sysinfo> out) {
 // Programs size their pools by the count of its bits.
 Outcome SysSchedGetaffinity(Task& task, pid_t pid, uint32_t size, GuestPtr<char> out) {
   const std::optional<size_t> count = task.kernel().config().facts.limits().CpuCount();
-  const Task* subject = pid == 0 ? &task : task.kernel().FindByGuestTid(pid);
+  const Task* subject = AffinitySubject(task, pid);
   if (!count || subject == nullptr || size % sizeof(uint64_t) != 0) return platform::Continue{};
   std::array<uint64_t, 128> mask{};  // Room for the most CPUs that a kernel can have.
   const long filled = TRY(Checked(syscall(SYS_sched_getaffinity, platform::HostPid(subject->tid()),
@@ -185,7 +194,9 @@ Outcome SysSchedGetaffinity(Task& task, pid_t pid, uint32_t size, GuestPtr<char>
   return platform::Return{filled};
 }
 
-// Its stop is all that is wanted: see platform/tether.h.
-Outcome SysSchedSetaffinity(Task&, pid_t, uint32_t, GuestPtr<char>) { return platform::Continue{}; }
+Outcome SysSchedSetaffinity(Task& task, pid_t pid, uint32_t, GuestPtr<char>) {
+  AffinitySubject(task, pid);
+  return platform::Continue{};
+}
 
 }  // namespace picket::sentry

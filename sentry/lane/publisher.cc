@@ -226,7 +226,8 @@ void Publisher::OnHeld(const OpenFile& file) {
       opened.end = static_cast<int64_t>(file.listing.entries.back().first);
     }
   } else if (node.is_regular() && file.stand_in.empty() && node.IsSteady() && !node.removed() &&
-             node.Backing() != nullptr && node.Backing()->id() == file.id) {
+             node.Backing() != nullptr && node.Backing()->id() == file.id &&
+             (!several_users_ || (node.parent() && Permits(*node.parent(), X_OK)))) {
     opened.ticket = PostStatus(node);
   } else {
     return;

@@ -4,6 +4,7 @@
 // namespace. The rest are written here.
 
 #include "sentry/proc/task_directory.h"
+#include "platform/tether.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -218,7 +219,7 @@ void AddFiles(fs::SyntheticDirectory& directory, const Subject& subject) {
     directory.Add(name, S_IFREG, [=] { return subject.Make<fs::GeneratedFile>(generate); });
   };
   add("status", [subject]() -> Result<std::string> {
-    subject.kernel.platform().CutTether();
+    subject.kernel.platform().tether().Cut();
     return GuestStatus(subject.kernel, subject.Find(), TRY(subject.Read("status")));
   });
   add("stat", [subject]() -> Result<std::string> {

@@ -59,5 +59,35 @@ PROBE(affinity_after_many_opens) {
   ShowThatTheyStay("pinned");
 }
 
+PROBE(affinity_of_a_process_that_keeps_opening) {
+  MakeFile("file");
+  const cpu_set_t all = Cpus();
+  cpu_set_t one{};
+  CPU_SET(MUST(sched_getcpu()), &one);
+  const pid_t worker = MUST(fork());
+  if (worker == 0) {
+    OpenMany();
+    MakeFile("running");
+    while (access("pinned", F_OK) != 0) OpenMany();
+    if (MUST(fork()) == 0) _exit(CpusAre(one) ? 0 : 1);
+    int status = -1;
+    MUST(wait(&status));
+    _exit(status == 0 ? 0 : 1);
+  }
+  while (access("running", F_OK) != 0) usleep(1000);
+  int narrowed = 0;
+  for (int i = 0; i < 200; ++i) {
+    cpu_set_t cpus{};
+    MUST(sched_getaffinity(worker, sizeof cpus, &cpus));
+    narrowed += CPU_EQUAL(&cpus, &all) ? 0 : 1;
+  }
+  SHOW(narrowed);
+  SHOW(sched_setaffinity(worker, sizeof one, &one));
+  MakeFile("pinned");
+  int status = -1;
+  MUST(wait(&status));
+  SHOW(status);
+}
+
 }  // namespace
 }  // namespace picket::probes
