@@ -37,6 +37,8 @@ constexpr auto kDrainGrace = 1s;
 // A command that ends this soon after a signal is taken to have ended because of it.
 constexpr auto kSignalMemory = 10s;
 constexpr auto kForegroundCheck = 100ms;
+constexpr std::chrono::milliseconds kRest(8);
+constexpr int kReportsPerTurn = 64;
 
 void PollUntil(std::vector<pollfd>& watched, Time until) {
   const int64_t left = std::chrono::ceil<std::chrono::milliseconds>(until - Clock::now()).count();
@@ -93,7 +95,8 @@ class Supervisor {
     const bool in_background = terminal != nullptr && terminal->WantsForeground();
     // The sentry's `ready` waits for the gate's, so that no guest starts beside a broken gate.
     const bool gate_pending = gate_ && !gate_->ready();
-    std::vector<pollfd> watched = {{gate_pending ? -1 : sentry_.control.get(), POLLIN},
+    const bool resting = Clock::now() < rest_until_;
+    std::vector<pollfd> watched = {{gate_pending || resting ? -1 : sentry_.control.get(), POLLIN},
                                    {signals_.fd(), POLLIN},
                                    {screen != nullptr ? screen->done_fd() : -1, POLLIN},
                                    {sentry_.process.exit_fd(), POLLIN},
@@ -102,10 +105,11 @@ class Supervisor {
     if (approvals_ != nullptr)
       std::ranges::copy(approvals_->Watched(), std::back_inserter(watched));
     PollUntil(watched, std::min({timed_out_ || outcome_ ? kNever : deadline_, kill_at_,
+                                 resting ? rest_until_ : kNever,
                                  approvals_ != nullptr ? approvals_->wake_at() : kNever,
                                  in_background ? Clock::now() + kForegroundCheck : kNever}));
 
-    if (watched[0].revents != 0) ReadReport();
+    if (watched[0].revents != 0) ReadReports();
     if (const auto signal = watched[1].revents != 0 ? signals_.Next() : std::nullopt) {
       OnSignal(*signal);
     }
@@ -160,6 +164,16 @@ class Supervisor {
     }
   }
 
+  // Being woken for each exec's event would take a CPU from the guest. What waits in the socket is
+  // as safe from the sentry's end as what has been read.
+  void ReadReports() {
+    for (int count = 0; count < kReportsPerTurn; ++count) {
+      if (ReadReport()) continue;
+      if (started_ && std::exchange(has_events_, false)) rest_until_ = Clock::now() + kRest;
+      return;
+    }
+  }
+
   // False if there is no report to be had now.
   bool ReadReport() {
     if (!sentry_.control.valid()) return false;
@@ -181,6 +195,7 @@ class Supervisor {
   }
 
   void OnReport(const wire::Report& report, OwnedFd fd) {
+    has_events_ = report.has_audit();
     if (report.has_audit()) return Require(audit_.RecordBatch(report.audit()));
     if (outcome_) return;
     if (report.has_question() && approvals_ != nullptr && started_) {
@@ -345,6 +360,8 @@ class Supervisor {
   int last_signal_ = 0;
   Time last_signal_time_;
   Time kill_at_ = kNever;
+  bool has_events_ = false;  // The last report had.
+  Time rest_until_;
   std::optional<Outcome> outcome_;  // The first word on it stands.
   absl::Status failure_;            // Of the gate or the log. Outranks `outcome_`.
 };
