@@ -17,7 +17,7 @@ enum class Starter {
   kRoot,
 };
 
-// False if PICKET_TEST_NO_FAST_LANE is set, which runs the whole suite without it.
+// False if PICKET_TEST_NO_FAST_LANE is set, which adds --no-fast-lane to Variant::Options.
 bool FastLaneIsOn();
 
 struct Variant {
