@@ -6,6 +6,8 @@
 
 #include <algorithm>
 
+#include "fs/acl.h"
+
 namespace picket::fs {
 
 Attributes Attributes::Of(const struct statx& info) {
@@ -36,7 +38,9 @@ bool Credentials::Controls(const Attributes& file) const {
 
 bool Credentials::Permits(const Attributes& file, int access) const {
   const int shift = uid == file.uid ? 6 : (InGroup(file.gid) ? 3 : 0);
-  if ((access & ~(file.mode >> shift) & 7) == 0) return true;
+  const bool by_list = uid != file.uid && !file.acl.empty() && (file.mode & S_IRWXG) != 0;
+  if (by_list ? AclPermits(*this, file, access) : (access & ~(file.mode >> shift) & 7) == 0)
+    return true;
   if (S_ISDIR(file.mode)) {
     return Has(CAP_DAC_OVERRIDE) || ((access & W_OK) == 0 && Has(CAP_DAC_READ_SEARCH));
   }

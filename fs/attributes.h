@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <ctime>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -32,7 +33,8 @@ struct Attributes {
   Time accessed;
   Time modified;
   Time changed;
-  Time born;  // Zero if unknown.
+  Time born;        // Zero if unknown.
+  std::string acl;  // Empty if the mode says all. See fs/acl.h.
 
   // With the host's own owner.
   static Attributes Of(const struct statx& info);

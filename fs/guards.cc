@@ -3,7 +3,22 @@
 #include <linux/capability.h>
 #include <unistd.h>
 
+#include "fs/acl.h"
+
 namespace picket::fs {
+namespace {
+
+// A directory's default list takes the place of the umask.
+void Inherit(Node& directory, mode_t umask, NewFile& file) {
+  const std::string name(kDefaultAcl);
+  const Result<std::string> acl = directory.KeepsAcls() ? directory.GetXattr(name) : Errno{ENODATA};
+  file.mode &= ~(acl.ok() ? ~ModeOfAcl(*acl) & 0777 : umask);
+  if (!acl.ok()) return;
+  if (IsExtendedAcl(*acl)) file.acls.emplace(kAccessAcl, *acl);
+  if (S_ISDIR(file.mode)) file.acls[name] = *acl;
+}
+
+}  // namespace
 
 Result<> CheckMountWritable(const Node& node) {
   if (node.mount().read_only) return Errno{EROFS};
@@ -47,6 +62,7 @@ Result<> CheckEntryChangeable(const Caller& caller, Node& directory, const std::
 Result<NewFile> WithOwner(const Caller& caller, Node& directory, NewFile file) {
   const Attributes parent = TRY(directory.StatRecent());
   const Credentials& who = caller.credentials;
+  if (!S_ISLNK(file.mode)) Inherit(directory, caller.umask, file);
   file.uid = who.uid;
   file.gid = who.gid;
   if ((parent.mode & S_ISGID) == 0) return file;

@@ -30,7 +30,7 @@ EntryChange MoveOf(const Node& node);
 Result<> CheckEntryChangeable(const Caller& caller, Node& directory, const std::string& name,
                               EntryChange change, EntryAct act);
 
-// Gives a new file its owner, and the set-group-id bit that it may have.
+// Gives a new file its owner, and the permissions and set-group-id bit that it may have.
 Result<NewFile> WithOwner(const Caller& caller, Node& directory, NewFile file);
 
 }  // namespace picket::fs

@@ -5,6 +5,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "fs/acl.h"
 #include "fs/guards.h"
 #include "fs/operations.h"
 
@@ -18,7 +19,36 @@ Result<> Change(const Caller& caller, Node& node, const AttributeChange& change)
   return Ok{};
 }
 
-// Only "user." attributes exist. The privileged namespaces read as empty, and there are no ACLs.
+bool NamesAcl(const std::string& name) { return name == kAccessAcl || name == kDefaultAcl; }
+
+Result<> StoreXattr(const Caller& caller, Node& node, const std::string& name,
+                    const std::optional<std::string>& value) {
+  caller.view.WillChange({&node});
+  TRY(node.SetXattr(name, value));
+  caller.view.watches().OnAttributes(node);
+  return Ok{};
+}
+
+// A list that says no more than a mode can is a chmod, and so works on any tree.
+Result<> SetAcl(const Caller& caller, Node& node, const std::string& name,
+                const std::string& value) {
+  const std::string acl = TRY(CheckAcl(value));
+  const bool for_access = name == kAccessAcl;
+  const bool kept = for_access ? IsExtendedAcl(acl) : !acl.empty();
+  if (node.is_symlink() || (kept && !node.KeepsAcls())) return Errno{EOPNOTSUPP};
+  if (!for_access && !node.is_directory()) return kept ? Result<>(Errno{EACCES}) : Ok{};
+  const Attributes attributes = TRY(node.Stat());
+  if (!caller.credentials.Controls(attributes)) return Errno{EPERM};
+  if (kept) {
+    TRY(StoreXattr(caller, node, name, acl));
+  } else if (node.KeepsAcls() && node.GetXattr(name).ok()) {
+    TRY(StoreXattr(caller, node, name, std::nullopt));
+  }
+  if (!for_access || acl.empty()) return Ok{};
+  return ChangeMode(caller, node, (attributes.mode & 07000) | ModeOfAcl(acl));
+}
+
+// Beside ACLs, only "user." attributes exist. The privileged namespaces read as empty.
 Result<> CheckXattr(const Caller& caller, Node& node, const std::string& name, int access) {
   const Errno denied{access == W_OK ? EPERM : ENODATA};
   // What setcap is told by a file system that has none. Packages know to go on without.
@@ -103,6 +133,10 @@ Result<> Truncate(const Caller& caller, const NodePtr& node, int64_t size) {
 }
 
 Result<std::string> GetXattr(const Caller& caller, Node& node, const std::string& name) {
+  if (NamesAcl(name) && node.KeepsAcls() && !node.is_symlink()) {
+    const std::string acl = TRY(node.GetXattr(name));
+    return name == kAccessAcl ? AclWithMode(acl, TRY(node.StatRecent()).mode) : acl;
+  }
   TRY(CheckXattr(caller, node, name, R_OK));
   return node.GetXattr(name);
 }
@@ -110,16 +144,14 @@ Result<std::string> GetXattr(const Caller& caller, Node& node, const std::string
 Result<> SetXattr(const Caller& caller, Node& node, const std::string& name,
                   const std::optional<std::string>& value, int flags) {
   TRY(CheckChangeable(node, "setxattr"));
+  if (NamesAcl(name)) return SetAcl(caller, node, name, value.value_or(""));
   TRY(CheckXattr(caller, node, name, W_OK));
   if (flags != 0 || !value) {
     const Result<std::string> old = node.GetXattr(name);
     if (old.ok() && (flags & XATTR_CREATE) != 0) return Errno{EEXIST};
     if (!old.ok() && (!value || (flags & XATTR_REPLACE) != 0)) return old.error();
   }
-  caller.view.WillChange({&node});
-  TRY(node.SetXattr(name, value));
-  caller.view.watches().OnAttributes(node);
-  return Ok{};
+  return StoreXattr(caller, node, name, value);
 }
 
 }  // namespace picket::fs

@@ -45,8 +45,9 @@ struct NewFile {
   mode_t mode = 0;
   uid_t uid = 0;
   gid_t gid = 0;
-  std::string target;  // Of a symlink.
-  int open_flags = 0;  // Of a regular file.
+  std::string target;                                    // Of a symlink.
+  int open_flags = 0;                                    // Of a regular file.
+  std::map<std::string, std::string, std::less<>> acls;  // That it inherits, by attribute.
 };
 
 struct OpenNode {
@@ -132,7 +133,9 @@ class Node : public std::enable_shared_from_this<Node> {
                           bool exchange);
   virtual Result<> Change(const AttributeChange& change);
 
-  // Names are of the "user." namespace. No value means removal.
+  // Names are of the "user." namespace or, if it KeepsAcls, those of fs/acl.h. No value means
+  // removal.
+  virtual bool KeepsAcls() const { return false; }
   virtual Result<std::vector<std::string>> ListXattrs() { return std::vector<std::string>(); }
   virtual Result<std::string> GetXattr(const std::string& name);
   virtual Result<> SetXattr(const std::string& name, const std::optional<std::string>& value);

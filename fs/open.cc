@@ -59,9 +59,7 @@ Result<OpenNode> OpenOrCreate(const Caller& caller, NodePtr start, std::string p
     NodePtr node = TRY(std::move(found));
     if ((flags & O_EXCL) != 0) return Errno{EEXIST};
     if (node->is_symlink() && (flags & O_NOFOLLOW) == 0) {
-      TRY(walk.CountLink());
-      TRY(CheckVisible(*node));
-      NodePtr target = TRY(node->Jump());
+      NodePtr target = TRY(walk.EnterLink(*node));
       if (!target) {
         path = TRY(node->ReadLink());
         start = parent.directory;

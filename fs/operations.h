@@ -11,7 +11,7 @@
 
 namespace picket::fs {
 
-// Names, in names.cc. MakeFile takes any type, with the umask already taken from its mode.
+// Names, in names.cc. MakeFile takes any type.
 Result<> MakeFile(const Caller& caller, const Parent& parent, const NewFile& file);
 Result<> Link(const Caller& caller, Node& file, const Parent& parent);
 Result<> Unlink(const Caller& caller, const Parent& parent);

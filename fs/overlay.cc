@@ -10,6 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/strings.h"
+#include "fs/acl.h"
 #include "fs/overlay_node.h"
 
 namespace picket::fs {
@@ -150,6 +151,8 @@ Attributes OverlayNode::UpperAttributes() const {
                         .modified = inode.modified,
                         .changed = inode.changed,
                         .born = inode.born};
+  if (const auto acl = inode.xattrs.find(kAccessAcl); acl != inode.xattrs.end())
+    attributes.acl = acl->second;
   if (is_directory()) {
     attributes.links = inode.stored ? 2 + std::max(inode.subdirectories, 0) : 0;
     attributes.blocks = kDirectorySize / 512;
@@ -257,7 +260,9 @@ Result<std::vector<std::string>> OverlayNode::ListXattrs() {
 }
 
 Result<std::string> OverlayNode::GetXattr(const std::string& name) {
-  if (Upper() == nullptr) return lower_->GetXattr(name);
+  // The host's ACLs name the host's users.
+  if (Upper() == nullptr)
+    return name.starts_with("user.") ? lower_->GetXattr(name) : Errno{ENODATA};
   const auto found = upper_->xattrs.find(name);
   if (found == upper_->xattrs.end()) return Errno{ENODATA};
   return found->second;

@@ -186,6 +186,7 @@ Result<OpenNode> OverlayNode::Create(const std::string& name, const NewFile& fil
                            .changed = now,
                            .born = now,
                            .target = file.target,
+                           .xattrs = file.acls,
                            .written = S_ISREG(file.mode)};
   if (S_ISREG(file.mode)) return CreateRegular(name, record, file.open_flags);
   TRY(layer().Commit(

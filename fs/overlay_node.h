@@ -50,6 +50,7 @@ class OverlayNode final : public Node {
   Result<> Pin() override;
   Result<bool> PrepareToLock(const FileId& id) override;
   Result<std::vector<OwnedFd>> MetadataToSync() override { return layer().TakeUnsynced(); }
+  bool KeepsAcls() const override { return true; }
   Result<std::vector<std::string>> ListXattrs() override;
   Result<std::string> GetXattr(const std::string& name) override;
   HostFile* EventSource() override;

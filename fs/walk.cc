@@ -1,5 +1,6 @@
 #include "fs/walk.h"
 
+#include <linux/openat2.h>
 #include <unistd.h>
 
 #include "fs/path_rules.h"
@@ -8,6 +9,12 @@ namespace picket::fs {
 namespace {
 
 constexpr int kMaxLinks = 40;
+
+// The mount that the guest takes it to be in.
+const Mount& VisibleMount(const Node* node) {
+  while (node->mount().hidden && node->parent()) node = node->parent().get();
+  return node->mount();
+}
 
 }  // namespace
 
@@ -21,20 +28,34 @@ Result<> CheckAccess(const Caller& caller, Node& node, int access) {
   return passes ? Ok{} : CheckVisible(node);
 }
 
-Result<> Walk::CountLink() {
-  if (++links_ > kMaxLinks) return Errno{ELOOP};
-  return Ok{};
+Result<NodePtr> Walk::EnterLink(Node& link) {
+  if (++links_ > kMaxLinks || Forbids(RESOLVE_NO_SYMLINKS)) return Errno{ELOOP};
+  TRY(CheckVisible(link));
+  NodePtr target = TRY(link.Jump());
+  if (!target) return target;
+  if (Forbids(RESOLVE_NO_MAGICLINKS)) return Errno{ELOOP};
+  if (Forbids(RESOLVE_BENEATH | RESOLVE_IN_ROOT)) return Errno{EXDEV};
+  return Move(link, std::move(target));
+}
+
+Result<NodePtr> Walk::Move(const Node& from, NodePtr to) const {
+  if (Forbids(RESOLVE_NO_XDEV) && &VisibleMount(&from) != &VisibleMount(to.get()))
+    return Errno{EXDEV};
+  return to;
 }
 
 Result<NodePtr> Walk::Step(const NodePtr& directory, std::string_view name) {
   Onlooker* const onlooker = caller_.onlooker;
   if (!name.empty() && name != "." && name != "..") {
-    return onlooker != nullptr ? onlooker->Child(directory, name)
-                               : caller_.view.Child(directory, name);
+    return Move(*directory, TRY(onlooker != nullptr ? onlooker->Child(directory, name)
+                                                    : caller_.view.Child(directory, name)));
   }
   if (onlooker != nullptr) onlooker->OnEnter(directory);
-  const bool goes_up = name == ".." && directory->parent() && directory != caller_.root();
-  return goes_up ? directory->parent() : directory;
+  if (name != "..") return directory;
+  if (directory->parent() && directory != caller_.root())
+    return Move(*directory, directory->parent());
+  if (Forbids(RESOLVE_BENEATH)) return Errno{EXDEV};
+  return directory;
 }
 
 Result<NodePtr> Walk::Last(const Parent& parent) { return Step(parent.directory, parent.name); }
@@ -42,9 +63,7 @@ Result<NodePtr> Walk::Last(const Parent& parent) { return Step(parent.directory,
 // NOLINTNEXTLINE(misc-no-recursion): bounded by kMaxLinks.
 Result<NodePtr> Walk::Follow(NodePtr directory, NodePtr node) {
   if (!node->is_symlink()) return node;
-  TRY(CountLink());
-  TRY(CheckVisible(*node));
-  if (NodePtr target = TRY(node->Jump())) return target;
+  if (NodePtr target = TRY(EnterLink(*node))) return target;
   return Resolve(std::move(directory), TRY(node->ReadLink()), true);
 }
 
@@ -52,7 +71,10 @@ Result<NodePtr> Walk::Follow(NodePtr directory, NodePtr node) {
 Result<Parent> Walk::ResolveParent(NodePtr start, std::string_view path) {
   if (path.empty()) return Errno{ENOENT};
   NodePtr at = std::move(start);
-  if (path.front() == '/') at = caller_.root();
+  if (path.front() == '/') {
+    if (Forbids(RESOLVE_BENEATH)) return Errno{EXDEV};
+    at = links_ > 0 ? TRY(Move(*at, caller_.root())) : caller_.root();
+  }
   size_t begin = path.find_first_not_of('/');
   if (begin == std::string_view::npos) return Parent{std::move(at)};
   while (true) {

@@ -25,7 +25,10 @@ struct Caller {
   View& view;
   const Credentials& credentials;
   NodePtr chroot;  // What they have for a root, if not the view's.
+  mode_t umask = 0;
   Onlooker* onlooker = nullptr;
+  // The RESOLVE_* flags of openat2. With those that confine a walk, `chroot` is where it starts.
+  uint64_t resolve = 0;
 
   const NodePtr& root() const { return chroot ? chroot : view.root(); }
 };
@@ -49,12 +52,14 @@ class Walk {
   Result<Parent> ResolveParent(NodePtr start, std::string_view path);
   // What the last name leads to, a symlink as itself.
   Result<NodePtr> Last(const Parent& parent);
-  // Counts one symlink. ELOOP past Linux's limit.
-  Result<> CountLink();
+  // Counts a symlink that is to be followed: ELOOP past Linux's limit. Returns its Jump.
+  Result<NodePtr> EnterLink(Node& link);
 
  private:
   Result<NodePtr> Step(const NodePtr& directory, std::string_view name);
   Result<NodePtr> Follow(NodePtr directory, NodePtr node);
+  Result<NodePtr> Move(const Node& from, NodePtr to) const;
+  bool Forbids(uint64_t flags) const { return (caller_.resolve & flags) != 0; }
 
   Caller caller_;
   int links_ = 0;

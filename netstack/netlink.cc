@@ -1,5 +1,5 @@
 // Netlink sockets. The stand-in is one end of a SOCK_SEQPACKET pair, and the stack plays the kernel
-// at the other. It sends no notifications.
+// at the other. It has no events to report.
 
 #include "netstack/info/netlink.h"
 
@@ -80,6 +80,10 @@ class NetlinkSocket final : public Socket {
       datagram.controls.push_back({SOL_NETLINK, NETLINK_PKTINFO, BytesOf(nl_pktinfo{})});
     }
     return datagram;
+  }
+
+  void Post(std::string bytes) override {
+    if (channel_ && channel_->queued() == 0) channel_->Send(std::move(bytes));
   }
 
   Result<> SetOption(const Loan& loan, int level, int name, std::string_view value) override {

@@ -134,6 +134,9 @@ class Socket : public std::enable_shared_from_this<Socket> {
     return Errno{EOPNOTSUPP};
   }
 
+  // For netlink: a datagram from the kernel that no request has asked for.
+  virtual void Post(std::string /*bytes*/) {}
+
   virtual Result<std::string> GetOption(const Loan& loan, int level, int name);
   virtual Result<> SetOption(const Loan& loan, int level, int name, std::string_view value);
   // The value of an integer option that was set, or else 0.

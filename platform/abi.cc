@@ -1,6 +1,7 @@
 #include "platform/abi.h"
 
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 
 namespace picket::platform {
 namespace {
@@ -45,6 +46,15 @@ void Registers::Issue(uint64_t address, const Call& call) {
 void Registers::Invoke(uint64_t address, uint64_t stack, uint64_t first, uint64_t second) {
   Issue(address, {.args = {first, second}});
   raw_.rsp = stack;
+}
+
+void Registers::StartProgram(uint64_t entry, uint64_t stack) {
+  raw_ = {.orig_rax = SYS_execve,
+          .rip = entry,
+          .cs = raw_.cs,
+          .eflags = raw_.eflags,
+          .rsp = stack,
+          .ss = raw_.ss};
 }
 
 }  // namespace picket::platform

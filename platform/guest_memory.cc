@@ -13,23 +13,38 @@ namespace {
 
 iovec Remote(uint64_t address, size_t size) { return {reinterpret_cast<void*>(address), size}; }
 
-Result<> Whole(ssize_t copied, size_t wanted) {
-  if (copied != static_cast<ssize_t>(wanted)) return Errno{EFAULT};
+}  // namespace
+
+size_t GuestMemory::ReadSome(uint64_t address, std::span<std::byte> into) const {
+  const iovec local{into.data(), into.size()};
+  const iovec remote = Remote(address, into.size());
+  return std::max<ssize_t>(process_vm_readv(HostPid(tid_), &local, 1, &remote, 1, 0), 0);
+}
+
+size_t GuestMemory::WriteSome(uint64_t address, std::span<const std::byte> from) const {
+  const iovec local{const_cast<std::byte*>(from.data()), from.size()};
+  const iovec remote = Remote(address, from.size());
+  return std::max<ssize_t>(process_vm_writev(HostPid(tid_), &local, 1, &remote, 1, 0), 0);
+}
+
+Result<> GuestMemory::ReadExact(uint64_t address, std::span<std::byte> into) const {
+  if (!into.empty() && ReadSome(address, into) != into.size()) return Errno{EFAULT};
   return Ok{};
 }
 
-}  // namespace
-
-Result<> GuestMemory::ReadExact(uint64_t address, std::span<std::byte> into) const {
-  const iovec local{into.data(), into.size()};
-  const iovec remote = Remote(address, into.size());
-  return Whole(process_vm_readv(HostPid(tid_), &local, 1, &remote, 1, 0), into.size());
+Result<> GuestMemory::WriteExact(uint64_t address, std::span<const std::byte> from) const {
+  if (!from.empty() && WriteSome(address, from) != from.size()) return Errno{EFAULT};
+  return Ok{};
 }
 
-Result<> GuestMemory::WriteExact(uint64_t address, std::span<const std::byte> from) const {
-  const iovec local{const_cast<std::byte*>(from.data()), from.size()};
-  const iovec remote = Remote(address, from.size());
-  return Whole(process_vm_writev(HostPid(tid_), &local, 1, &remote, 1, 0), from.size());
+Result<std::string> GuestMemory::ReadBytes(uint64_t address, size_t size) const {
+  std::string bytes(size, '\0');
+  TRY(ReadExact(address, std::as_writable_bytes(std::span(bytes))));
+  return bytes;
+}
+
+Result<> GuestMemory::WriteBytes(uint64_t address, std::string_view bytes) const {
+  return WriteExact(address, std::as_bytes(std::span(bytes)));
 }
 
 Result<size_t> GuestMemory::ReadInPage(uint64_t address, std::span<std::byte> into) const {

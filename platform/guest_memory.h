@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 #include <type_traits>
 
 #include "base/result.h"
@@ -28,6 +29,11 @@ class GuestMemory {
 
   Result<> ReadExact(uint64_t address, std::span<std::byte> into) const;
   Result<> WriteExact(uint64_t address, std::span<const std::byte> from) const;
+  // These stop at the first bad page, and return how much came before it.
+  size_t ReadSome(uint64_t address, std::span<std::byte> into) const;
+  size_t WriteSome(uint64_t address, std::span<const std::byte> from) const;
+  Result<std::string> ReadBytes(uint64_t address, size_t size) const;
+  Result<> WriteBytes(uint64_t address, std::string_view bytes) const;
   // Reads to the end of the page, or less if `into` is smaller.
   Result<size_t> ReadInPage(uint64_t address, std::span<std::byte> into) const;
   // The bytes before the terminator. ENAMETOOLONG if it is not among the first `limit`.

@@ -75,9 +75,11 @@ Result<> Platform::Start(Supervisor& supervisor) {
 
 Result<> Platform::Release(Tid root) {
   if (const auto& notifier = roots_.at(root).notifier) TRY(notifier->Start());
-  tracer_->Release(root);
+  tracer_->ReleaseRoot(root);
   return Ok{};
 }
+
+Debuggers* Platform::debuggers() { return tracer_ ? &tracer_->debuggers() : nullptr; }
 
 void Platform::SettleGifts(Tid tid) {
   for (const auto& [root_tid, root] : roots_) {

@@ -21,6 +21,7 @@
 
 namespace picket::platform {
 
+class Debuggers;
 class Notifier;
 class Tether;
 class Tracer;
@@ -60,6 +61,7 @@ class Platform {
   // Returns once we hold no copy of a descriptor that `tid` was given. Thread-safe.
   void SettleGifts(Tid tid);
   Tether& tether() { return *tether_; }
+  Debuggers* debuggers();  // Null until Start.
 
  private:
   // Each installs a filter, and so has a listener, of its own.

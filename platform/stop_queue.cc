@@ -12,6 +12,14 @@ bool Stop::ended() const { return !WIFSTOPPED(status); }
 int Stop::signal() const { return WSTOPSIG(status); }
 bool Stop::at_syscall() const { return signal() == (SIGTRAP | 0x80); }
 
+Result<uint64_t> MessageOfStop(Tid tid) {
+  uint64_t message = 0;
+  TRY(Succeeded(ptrace(PTRACE_GETEVENTMSG, HostPid(tid), nullptr, &message)));
+  return message;
+}
+
+void Interrupt(Tid tid) { ptrace(PTRACE_INTERRUPT, HostPid(tid), nullptr, 0); }
+
 std::optional<Stop> StopQueue::Poll() {
   if (!kept_.empty()) {
     const Stop stop = kept_.front();

@@ -19,6 +19,14 @@ struct Stop {
   bool at_syscall() const;
 };
 
+// What PTRACE_GETEVENTMSG gives at the two stops of a system call.
+inline constexpr uint64_t kEntryMessage = 1;
+inline constexpr uint64_t kExitMessage = 2;
+Result<uint64_t> MessageOfStop(Tid tid);
+
+// Makes a thread trap before it next runs guest code, unless it comes to another stop first.
+void Interrupt(Tid tid);
+
 // The stops of all traced threads. For the tracer thread only.
 class StopQueue {
  public:

@@ -14,7 +14,7 @@ namespace picket::platform {
 namespace {
 
 Result<int64_t> ValueOf(int64_t result) {
-  if (result < 0 && result > -4096) return Errno{static_cast<int>(-result)};
+  if (IsError(result)) return Errno{static_cast<int>(-result)};
   return result;
 }
 
@@ -65,6 +65,7 @@ Result<> StoppedThread::Restore(const Registers& registers) {
     TRY(Succeeded(ptrace(PTRACE_SETSIGMASK, HostPid(info_.tid), sizeof(uint64_t), &*saved_mask_)));
     saved_mask_.reset();
   }
+  if (std::exchange(owes_stop_, false)) tgkill(HostPid(info_.process), HostPid(info_.tid), SIGSTOP);
   return registers.Write(info_.tid);
 }
 
@@ -87,8 +88,11 @@ Result<Stop> StoppedThread::Step(int request) {
     // SIGSTOP cannot be blocked. Let it stop the group; this thread joins when we are done.
     const bool stopping = stop->event() == 0 && stop->signal() == SIGSTOP;
     if (!stopping && stop->event() != PTRACE_EVENT_STOP) return Kill();
-    passed_group_stop_ |= stop->signal() != SIGTRAP;
-    signal = stopping ? SIGSTOP : 0;
+    // A debugger must have its say first, so then it is raised again afterwards.
+    const bool put_off = stopping && debugged_;
+    owes_stop_ |= put_off;
+    passed_group_stop_ |= !put_off && stop->signal() != SIGTRAP;
+    signal = stopping && !put_off ? SIGSTOP : 0;
   }
 }
 

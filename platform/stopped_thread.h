@@ -22,6 +22,8 @@ class StoppedThread {
       : info_(info), stops_(&stops), saved_(saved), at_entry_(at_entry) {}
 
   Tid tid() const { return info_.tid; }
+  // See Registers::FreeStack.
+  uint64_t FreeStack(uint64_t size) const { return saved_.FreeStack(size); }
 
   // Runs a call that does not block. It must be one that the filter allows or traces.
   Result<int64_t> Run(const Call& call);
@@ -50,6 +52,8 @@ class StoppedThread {
   bool at_entry_;  // In the seccomp stop of its own call.
   std::optional<uint64_t> saved_mask_;
   bool passed_group_stop_ = false;
+  bool debugged_ = false;
+  bool owes_stop_ = false;
   bool lost_ = false;
 };
 

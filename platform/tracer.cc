@@ -1,4 +1,4 @@
-// The tracer's handling of forks, execs, exits and signals.
+// The tracer's handling of forks, execs, exits and traps.
 
 #include "platform/tracer.h"
 
@@ -15,9 +15,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/strings.h"
-#include "platform/loader/protocol.h"
-#include "platform/penalty.h"
 #include "platform/short_transfer.h"
+#include "platform/thread_facts.h"
 
 namespace picket::platform {
 namespace {
@@ -25,13 +24,10 @@ namespace {
 // Enough to keep the guest busy, and few enough to let the loop's other work in between.
 constexpr int kStopsPerTurn = 64;
 
-void Interrupt(Tid tid) { ptrace(PTRACE_INTERRUPT, HostPid(tid), nullptr, 0); }
-
 // A thread that is killed in one stop moves on to its exit stop, where requests still succeed and
 // the message is its status. So check afterwards which stop it is in.
 Result<Tid> ThreadOfEvent(Tid tid, int event) {
-  unsigned long message = 0;
-  TRY(Succeeded(ptrace(PTRACE_GETEVENTMSG, HostPid(tid), nullptr, &message)));
+  const uint64_t message = TRY(MessageOfStop(tid));
   siginfo_t info{};
   TRY(Succeeded(ptrace(PTRACE_GETSIGINFO, HostPid(tid), nullptr, &info)));
   if (info.si_code >> 8 != event) return Errno{ESRCH};
@@ -60,52 +56,39 @@ std::vector<Tid> TracedChildren(Tid parent) {
   return children;
 }
 
-// For a thread that is stopped with `signal`: whether its own instruction raised that.
-bool IsFault(Tid tid, int signal) {
-  constexpr std::array kFaults = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS};
-  siginfo_t info{};
-  return std::ranges::count(kFaults, signal) > 0 &&
-         ptrace(PTRACE_GETSIGINFO, HostPid(tid), nullptr, &info) == 0 && info.si_code > 0;
-}
-
-// The fast lane follows a call's pointers itself. If one was bad, this makes it leave the call to
-// the sentry, which answers EFAULT.
-Result<bool> RecoverInLane(const ThreadInfo& thread, int signal) {
-  if (signal != SIGSEGV && signal != SIGBUS) return false;
-  Registers registers = TRY(Registers::Read(thread.tid));
-  const uint64_t offset = registers.instruction_pointer() - thread.loader;
-  if (offset < loader::kCopyOffset || offset >= loader::kCopyEndOffset ||
-      !IsFault(thread.tid, signal))
-    return false;
-  registers.Jump(thread.loader + loader::kFaultOffset);
-  TRY(registers.Write(thread.tid));
-  return true;
-}
-
-// A fault that is blocked or ignored has lost its handler by now.
-bool IsFatalFault(Tid tid, int signal) {
-  if (!IsFault(tid, signal)) return false;
-  constexpr std::string_view kField = "\nSigCgt:";
-  const Result<std::string> status = ReadFileAt(AT_FDCWD, Cat(HostPid(tid), "/status"), 1 << 20);
-  const size_t at = status.ok() ? status->find(kField) : std::string::npos;
-  if (at == std::string::npos) return false;
-  return (std::strtoull(&(*status)[at + kField.size()], nullptr, 16) >> (signal - 1) & 1) == 0;
-}
-
 uint64_t CloneFlags(const Call& call) {
   if (call.number == SYS_clone) return call.args[0];
-  return call.number == SYS_vfork ? CLONE_VM | CLONE_VFORK : 0;
+  return call.number == SYS_vfork ? CLONE_VM | CLONE_VFORK | SIGCHLD : SIGCHLD;
 }
 
 }  // namespace
 
 bool Tracer::Thread::Quiet() const {
-  return held || steering || in_vfork || exiting || (in_flight && in_flight->park);
+  return held || offered || steering || in_vfork || exiting || (in_flight && in_flight->park);
 }
 
 Tracer::Thread* Tracer::Find(Tid tid) {
   const auto found = threads_.find(tid);
   return found == threads_.end() ? nullptr : &found->second;
+}
+
+std::vector<Tid> Tracer::ThreadsOf(Tid process) const {
+  std::vector<Tid> tids;
+  for (const auto& [tid, thread] : threads_) {
+    if (thread.info.process == process) tids.push_back(tid);
+  }
+  return tids;
+}
+
+StoppedThread Tracer::Stopped(const Thread& thread, const Registers& registers, bool at_entry) {
+  StoppedThread stopped(thread.info, stops_, registers, at_entry);
+  stopped.debugged_ = debuggers_.Traces(thread.info.tid);
+  return stopped;
+}
+
+void Tracer::RunPostponed(Thread& thread) {
+  thread.offered = false;
+  std::exchange(thread.postponed, nullptr)();
 }
 
 Result<> Tracer::Start() {
@@ -125,7 +108,7 @@ Result<> Tracer::AddRoot(Tid root) {
   return Ok{};
 }
 
-void Tracer::Release(Tid root) {
+void Tracer::ReleaseRoot(Tid root) {
   if (Thread* thread = Find(root)) Resume(*thread);
 }
 
@@ -158,6 +141,8 @@ void Tracer::OnStop(const Stop& stop) {
   if (thread == nullptr) return OnUnknownThread(stop);
   thread->was_tethered = was_tethered;
   if (!stop.ended()) return OnEvent(*thread, stop).IgnoreError();
+  debuggers_.OnEnd(thread->info, stop.status);
+  waits_.OnChange(stop.tid);
   Forget(stop.tid);
   supervisor_.OnExit(stop.tid, stop.tid == init_ && init_fault_ != 0 ? init_fault_ : stop.status);
 }
@@ -215,16 +200,27 @@ Result<> Tracer::OnEvent(Thread& thread, const Stop& stop) {
       return OnExiting(thread);
     default:
       thread.in_vfork = false;
-      Resume(thread);
+      Offer(
+          thread, {},
+          [&](auto then) { debuggers_.OnEvent(stop.tid, stop.event(), thread.vfork_child, then); },
+          [this](Thread& released, Release) { Resume(released); });
       return Ok{};
   }
 }
 
 Result<> Tracer::OnClone(Thread& parent, int event) {
-  const uint64_t flags = CloneFlags(TRY(Registers::Read(parent.info.tid)).call());
-  Adopt(parent, TRY(ThreadOfEvent(parent.info.tid, event)), flags);
+  const Tid tid = parent.info.tid;
+  const bool rewritten = parent.in_flight && !parent.in_flight->untouched;
+  const uint64_t flags =
+      CloneFlags((rewritten ? parent.in_flight->saved : TRY(Registers::Read(tid))).call());
+  const Tid child = TRY(ThreadOfEvent(tid, event));
+  const pid_t number = debuggers_.Traces(tid) ? GuestNumberOf(child) : 0;
+  Adopt(parent, child, flags);
   parent.in_vfork = event == PTRACE_EVENT_VFORK;
-  Resume(parent);
+  parent.vfork_child = number;
+  Offer(
+      parent, {}, [&](auto then) { debuggers_.OnCloned(tid, number, flags, then); },
+      [this](Thread& released, Release) { Resume(released); });
   return Ok{};
 }
 
@@ -233,6 +229,7 @@ Result<> Tracer::OnExiting(Thread& thread) {
   // A leader's end is not reported while other threads live, so note it now.
   thread.exiting = true;
   thread.held.reset();
+  thread.postponed = nullptr;
   for (PendingSteer& pending : steers_) pending.caller.lost_ |= pending.caller.tid() == tid;
   // Killed in a fork, it has not reported the child, which lives on.
   if (const Call call = TRY(Registers::Read(tid)).call(); IsFork(call)) {
@@ -240,7 +237,11 @@ Result<> Tracer::OnExiting(Thread& thread) {
       if (Find(child) == nullptr) Adopt(thread, child, CloneFlags(call) & ~uint64_t{CLONE_THREAD});
     }
   }
-  return Succeeded(ptrace(PTRACE_CONT, HostPid(tid), nullptr, 0));
+  debuggers_.ReleaseTracees(thread.info);
+  Offer(
+      thread, {}, [&](auto then) { debuggers_.OnExiting(tid, then); },
+      [tid](Thread&, Release) { ptrace(PTRACE_CONT, HostPid(tid), nullptr, 0); });
+  return Ok{};
 }
 
 void Tracer::Adopt(const Thread& parent, Tid tid, uint64_t flags) {
@@ -256,18 +257,17 @@ void Tracer::Adopt(const Thread& parent, Tid tid, uint64_t flags) {
     ++child.holds;
   }
   supervisor_.OnClone(parent.info.tid, tid, flags);
+  debuggers_.OnClone(parent.info.tid, child.info, flags);
   if (const auto early = unclaimed_.extract(tid)) OnStop(early.mapped());
 }
 
 Result<> Tracer::OnExec(Tid leader) {
   const Result<Tid> reported = ThreadOfEvent(leader, PTRACE_EVENT_EXEC);
-  if (!reported
-           .ok()) {  // Killed. If it was not the leader before, its old number has no other end.
-    std::vector<Tid> gone;
-    for (const auto& [tid, thread] : threads_) {
-      if (thread.info.process == leader && tid != leader) gone.push_back(tid);
+  // Killed. If it was not the leader before, its old number has no other end.
+  if (!reported.ok()) {
+    for (const Tid tid : ThreadsOf(leader)) {
+      if (tid != leader) OnStop({tid, SIGKILL});
     }
-    for (const Tid tid : gone) OnStop({tid, SIGKILL});
     return reported.error();
   }
   const Tid former = *reported;
@@ -279,6 +279,7 @@ Result<> Tracer::OnExec(Tid leader) {
   }
   Thread& thread = threads_.at(leader);
   thread.in_flight.reset();
+  debuggers_.OnExec(former, leader);
   supervisor_.OnExec(former, leader);
   if (options_.report_results) supervisor_.OnResult(leader, 0);
   thread.info = {leader, leader, TRY(Registers::Read(leader)).instruction_pointer()};
@@ -290,7 +291,7 @@ Result<> Tracer::OnExec(Tid leader) {
 Result<> Tracer::OnTrap(Thread& thread, const Stop& stop) {
   Registers registers = TRY(Registers::Read(stop.tid));
   if (thread.taken_over) {
-    StoppedThread stopped(thread.info, stops_, registers, false);
+    StoppedThread stopped = Stopped(thread, registers, false);
     stopped.passed_group_stop_ = stop.signal() != SIGTRAP;
     return Apply(thread, stopped, *std::exchange(thread.taken_over, std::nullopt));
   }
@@ -298,7 +299,7 @@ Result<> Tracer::OnTrap(Thread& thread, const Stop& stop) {
     TRY(registers.Write(stop.tid));
   }
   if (!thread.errands.empty()) {
-    StoppedThread stopped(thread.info, stops_, registers, false);
+    StoppedThread stopped = Stopped(thread, registers, false);
     for (const auto& errand : std::exchange(thread.errands, {})) errand(stopped);
     TRY(stopped.Leave(registers));
     Resume(thread, 0, true);  // Back to a stop like this one, where an interrupted call restarts.
@@ -314,49 +315,42 @@ Result<> Tracer::ResumeFromTrap(Thread& thread, const Stop& stop) {
   const bool stopping = stop.signal() != SIGTRAP;
   if (std::exchange(thread.listening, stopping) != stopping) {
     supervisor_.OnGroupStop(stop.tid, stopping ? stop.signal() : 0);
+    waits_.OnChange(stop.tid);
   }
-  if (stopping) return Succeeded(ptrace(PTRACE_LISTEN, HostPid(stop.tid), nullptr, 0));
+  Offer(
+      thread, {.listen = stopping},
+      [&](auto then) { debuggers_.OnTrap(stop.tid, stop.signal(), then); },
+      [this](Thread& released, Release release) {
+        LeaveTrap(released, release.listen).IgnoreError();
+      });
+  return Ok{};
+}
 
-  const Registers registers = TRY(Registers::Read(stop.tid));
+Result<> Tracer::LeaveTrap(Thread& thread, bool listen) {
+  const Tid tid = thread.info.tid;
+  if (listen) return Succeeded(ptrace(PTRACE_LISTEN, HostPid(tid), nullptr, 0));
+  const Registers registers = TRY(Registers::Read(tid));
   if (const std::optional<Call> rest = RestOfTransfer(thread.info, registers)) {
-    StoppedThread stopped(thread.info, stops_, registers, false);
+    StoppedThread stopped = Stopped(thread, registers, false);
     return Launch(thread, stopped, *rest, {.continues = true});
   }
   Resume(thread);
   return Ok{};
 }
 
-Result<> Tracer::OnSignal(Thread& thread, int signal) {
-  const Tid tid = thread.info.tid;
-  if (TRY(RecoverInLane(thread.info, signal))) {
-    Resume(thread);
-    return Ok{};
-  }
-  // The kernel spares a traced process 1 even its own faults, which would repeat for ever.
-  if (thread.info.process == init_ && IsFatalFault(tid, signal)) {
-    init_fault_ = signal;
-    return Succeeded(kill(HostPid(init_), SIGKILL));
-  }
-  if (signal == SIGSYS) TRY(MendTrap(tid));
-  Registers registers = TRY(Registers::Read(tid));
-  const Call call = registers.call();
-  if (registers.result() == kRestartIfAsked && options_.notifies(call.number) &&
-      thread.interrupted != call) {
-    registers.SetResult(kRestartAlways);  // The sentry never saw this call.
-    TRY(registers.Write(tid));
-  } else if (signal != SIGSTOP && thread.restarter.Mend(thread.info, registers)) {
-    TRY(registers.Write(tid));
-  }
-  // At that next stop, either a handler is about to run or the transfer is still ours to finish.
-  Resume(thread, signal, RestOfTransfer(thread.info, registers).has_value());
-  return Ok{};
-}
-
 void Tracer::Resume(Thread& thread, int signal, bool trap_again) {
   // Any stop cancels a pending interrupt, so ask again while there is a reason.
-  if (trap_again || thread.holds > 0 || !thread.errands.empty()) Interrupt(thread.info.tid);
-  const bool follow = thread.in_flight || thread.restarter.following();
-  ptrace(follow ? PTRACE_SYSCALL : PTRACE_CONT, HostPid(thread.info.tid), nullptr, signal);
+  const Tid tid = thread.info.tid;
+  const Ticket* ticket =
+      thread.in_flight && thread.in_flight->park ? thread.in_flight->park->ticket.get() : nullptr;
+  if (trap_again || thread.holds > 0 || !thread.errands.empty() || thread.taken_over ||
+      (ticket != nullptr && ticket->ready()) || debuggers_.WantsTrap(tid)) {
+    Interrupt(tid);
+  }
+  int request = debuggers_.PaceOf(tid);
+  const bool watched = thread.restarter.following() || waits_.Serves(thread.info.process);
+  if (thread.in_flight || (request == PTRACE_CONT && watched)) request = PTRACE_SYSCALL;
+  ptrace(static_cast<__ptrace_request>(request), HostPid(tid), nullptr, signal);
 }
 
 }  // namespace picket::platform

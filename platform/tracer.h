@@ -11,6 +11,7 @@
 //    does to it.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <list>
@@ -21,6 +22,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_map.h"
 #include "base/event_loop.h"
+#include "platform/debug/debuggers.h"
+#include "platform/debug/waits.h"
 #include "platform/exec_arguments.h"
 #include "platform/platform.h"
 #include "platform/stop_queue.h"
@@ -37,15 +40,22 @@ namespace picket::platform {
 class Tracer {
  public:
   Tracer(EventLoop& loop, Supervisor& supervisor, Tether& tether, const Options& options, Tid init)
-      : loop_(loop), supervisor_(supervisor), tether_(tether), options_(options), init_(init) {}
+      : loop_(loop),
+        supervisor_(supervisor),
+        tether_(tether),
+        options_(options),
+        init_(init),
+        debuggers_(waits_,
+                   [this](Tid process) { std::ranges::for_each(ThreadsOf(process), Interrupt); }) {}
 
   Result<> Start();
   // `root` is in the stop of its first exec, and stays there until it is released.
   Result<> AddRoot(Tid root);
-  void Release(Tid root);
+  void ReleaseRoot(Tid root);
   // Finishes a notified call at the caller's next stop. Answer the notification after this.
   void TakeOver(Tid tid, Outcome outcome);
   void Wake(Tid tid);
+  Debuggers& debuggers() { return debuggers_; }
 
  private:
   // A call that the kernel is running in place of the thread's own, and whose exit we will see.
@@ -72,7 +82,12 @@ class Tracer {
     bool steering = false;     // Stopped as the caller of a Steer.
     bool listening = false;    // In a group stop.
     bool in_vfork = false;
+    pid_t vfork_child = 0;  // As the guest knows it, if there is a debugger to tell.
     bool exiting = false;
+    bool offered = false;  // In a stop that its debugger has not ended.
+    // The end of that stop, if it came while the thread was held.
+    std::function<void()> postponed;
+    std::optional<Call> diverted;  // A wait on its way to a seccomp stop: see EnterCall.
 
     // Whether it will stop again before it runs guest code or changes a descriptor.
     bool Quiet() const;
@@ -81,6 +96,7 @@ class Tracer {
   struct PendingSteer {
     StoppedThread caller;
     Steer steer;
+    int fatal_signal = 0;  // The caller is in this one's stop, and in no call.
   };
 
   // Stops, in tracer.cc.
@@ -94,18 +110,42 @@ class Tracer {
   void Adopt(const Thread& parent, Tid tid, uint64_t flags);
   Result<> OnExec(Tid leader);
   Result<> OnTrap(Thread& thread, const Stop& stop);
-  Result<> OnSignal(Thread& thread, int signal);
+  Result<> LeaveTrap(Thread& thread, bool listen);
   void Forget(Tid tid);
   void Resume(Thread& thread, int signal = 0, bool trap_again = false);
   Result<> ResumeFromTrap(Thread& thread, const Stop& stop);
 
+  StoppedThread Stopped(const Thread& thread, const Registers& registers, bool at_entry);
+  std::vector<Tid> ThreadsOf(Tid process) const;
+
+  // Lets the thread's debugger, if it has one, see its stop by way of `tell`. Then `go_on` ends it.
+  template <typename Tell, typename GoOn>
+  void Offer(Thread& thread, Release unattended, Tell tell, GoOn go_on) {
+    if (!debuggers_.Traces(thread.info.tid)) return go_on(thread, unattended);
+    thread.offered = true;
+    tell([this, tid = thread.info.tid, go_on](Release release) {
+      Thread& released = threads_.at(tid);
+      released.postponed = [&released, go_on, release] { go_on(released, release); };
+      if (released.holds == 0 || released.exiting) RunPostponed(released);
+    });
+  }
+  static void RunPostponed(Thread& thread);
+
+  // Signals, in tracer_signals.cc.
+  Result<> OnSignal(Thread& thread, int signal);
+  Result<> Deliver(Thread& thread, const Registers& registers, int signal);
+  void DumpCore(Thread& thread, const Registers& registers, int signal);
+  Crash DescribeCrash(const Thread& thread, int signal);
+
   // Calls, in tracer_calls.cc.
   Result<> OnSeccompStop(Thread& thread);
   Result<> OnSyscallStop(Thread& thread);
+  Result<> EnterCall(Thread& thread);
+  void LeaveCall(Thread& thread, bool trap_again = false);
   Result<> Apply(Thread& thread, StoppedThread& stopped, Outcome outcome);
   Result<> Finish(Thread& thread, StoppedThread& stopped, Result<int64_t> result);
   Result<> Launch(Thread& thread, StoppedThread& stopped, const Call& call, InFlight flight);
-  void BeginSteer(Thread& thread, const StoppedThread& stopped, Steer steer);
+  void BeginSteer(Thread& thread, const StoppedThread& stopped, Steer steer, int fatal_signal = 0);
   bool RunReadySteer();
 
   Thread* Find(Tid tid);
@@ -124,6 +164,8 @@ class Tracer {
   absl::flat_hash_map<Tid, Stop> unclaimed_;
   bool reaping_unclaimed_ = false;
   std::list<PendingSteer> steers_;
+  Waits waits_;
+  Debuggers debuggers_;
 };
 
 }  // namespace picket::platform

@@ -1,12 +1,12 @@
 // The tracer's handling of system calls: from a stop to an Outcome, and back into registers.
 
 #include <poll.h>
-#include <sys/ptrace.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
 
 #include "platform/guest_memory.h"
+#include "platform/loader/protocol.h"
 #include "platform/tracer.h"
 
 namespace picket::platform {
@@ -31,25 +31,64 @@ Result<> Tracer::OnSeccompStop(Thread& thread) {
     Resume(thread);
     return Ok{};
   }
-  const Registers registers = TRY(Registers::Read(thread.info.tid));
-  StoppedThread stopped(thread.info, stops_, registers, true);
-  return Apply(thread, stopped, supervisor_.OnCall(thread.info.tid, registers.call()));
+  Registers registers = TRY(Registers::Read(thread.info.tid));
+  if (const std::optional<Call> wait = std::exchange(thread.diverted, std::nullopt)) {
+    registers.SetCall(*wait);
+    TRY(registers.Write(thread.info.tid));
+  }
+  const Call call = registers.call();
+  Outcome outcome = supervisor_.OnCall(thread.info.tid, call);
+  const auto* proceed = std::get_if<Continue>(&outcome);
+  if (proceed != nullptr && !proceed->instead && waits_.Takes(thread.info.process, call)) {
+    outcome = waits_.Answer(thread.info, call);
+  }
+  StoppedThread stopped = Stopped(thread, registers, true);
+  return Apply(thread, stopped, std::move(outcome));
+}
+
+// The filter would let a wait through, so one that is ours gets a number that it stops.
+Result<> Tracer::EnterCall(Thread& thread) {
+  Registers registers = TRY(Registers::Read(thread.info.tid));
+  if (waits_.Takes(thread.info.process, registers.call())) {
+    thread.diverted = registers.call();
+    registers.SetCall({loader::kReportCall, registers.call().args});
+    TRY(registers.Write(thread.info.tid));
+  }
+  Resume(thread);
+  return Ok{};
+}
+
+// For a thread whose call has its result, and will have no further stop.
+void Tracer::LeaveCall(Thread& thread, bool trap_again) {
+  Offer(
+      thread, {}, [&](auto then) { debuggers_.OnCallExit(thread.info.tid, then); },
+      [this, trap_again](Thread& released, Release) { Resume(released, 0, trap_again); });
 }
 
 Result<> Tracer::OnSyscallStop(Thread& thread) {
   const Registers registers = TRY(Registers::Read(thread.info.tid));
   thread.restarter.OnSyscallStop(registers);
+  thread.diverted.reset();
   if (!thread.in_flight) {
-    Resume(thread);
+    const Tid tid = thread.info.tid;
+    if (thread.taken_over) {  // Its result comes at the next stop.
+      Resume(thread);
+    } else if (TRY(MessageOfStop(tid)) == kEntryMessage) {
+      Offer(
+          thread, {}, [&](auto then) { debuggers_.OnCallEntry(tid, then); },
+          [this](Thread& released, Release) { EnterCall(released).IgnoreError(); });
+    } else {
+      LeaveCall(thread);
+    }
     return Ok{};
   }
   const InFlight flight = *std::exchange(thread.in_flight, std::nullopt);
   if (flight.untouched) {  // Its registers are the kernel's business: think of rt_sigreturn.
     if (options_.report_results) supervisor_.OnResult(thread.info.tid, registers.result());
-    Resume(thread);
+    LeaveCall(thread);
     return Ok{};
   }
-  StoppedThread stopped(thread.info, stops_, flight.saved, false);
+  StoppedThread stopped = Stopped(thread, flight.saved, false);
   if (flight.continues) {
     const int64_t more = registers.result();
     Registers total = flight.saved;
@@ -106,13 +145,17 @@ Result<> Tracer::Finish(Thread& thread, StoppedThread& stopped, Result<int64_t> 
   if (!IsRestart(value)) {
     registers.Skip(value);
     TRY(stopped.Restore(registers));
-    Resume(thread, 0, stopped.passed_group_stop_);
+    if (stopped.at_entry_) {
+      Resume(thread, 0, stopped.passed_group_stop_);
+    } else {
+      LeaveCall(thread, stopped.passed_group_stop_);
+    }
     return Ok{};
   }
   thread.interrupted = registers.call();
   registers.SetResult(value);
   TRY(stopped.Leave(registers));
-  Resume(thread, 0, true);  // The kernel restarts a call only on its way out of signal handling.
+  LeaveCall(thread, true);  // The kernel restarts a call only on its way out of signal handling.
   return Ok{};
 }
 
@@ -124,7 +167,8 @@ Result<> Tracer::Launch(Thread& thread, StoppedThread& stopped, const Call& call
   return Ok{};
 }
 
-void Tracer::BeginSteer(Thread& thread, const StoppedThread& stopped, Steer steer) {
+void Tracer::BeginSteer(Thread& thread, const StoppedThread& stopped, Steer steer,
+                        int fatal_signal) {
   std::erase_if(steer.others, [&](Tid tid) { return tid == stopped.tid() || !Find(tid); });
   for (const Tid tid : steer.others) {
     Thread& other = threads_.at(tid);
@@ -134,11 +178,11 @@ void Tracer::BeginSteer(Thread& thread, const StoppedThread& stopped, Steer stee
       other.held.reset();
       Resume(other);
     } else if (!other.Quiet()) {
-      ptrace(PTRACE_INTERRUPT, HostPid(tid), nullptr, 0);
+      Interrupt(tid);
     }
   }
   thread.steering = true;
-  steers_.push_back({stopped, std::move(steer)});
+  steers_.push_back({stopped, std::move(steer), fatal_signal});
 }
 
 bool Tracer::RunReadySteer() {
@@ -152,17 +196,22 @@ bool Tracer::RunReadySteer() {
   steers_.erase(ready);
 
   std::optional<Outcome> outcome;
+  pending.caller.debugged_ = debuggers_.Traces(pending.caller.tid());
   if (!pending.caller.lost_) outcome = pending.steer.then(pending.caller);
   for (const Tid tid : pending.steer.others) {
     Thread& other = threads_.at(tid);
-    if (--other.holds == 0 && other.held) {
-      ResumeFromTrap(other, *std::exchange(other.held, std::nullopt)).IgnoreError();
-    }
+    if (--other.holds > 0) continue;
+    if (other.held) ResumeFromTrap(other, *std::exchange(other.held, std::nullopt)).IgnoreError();
+    if (other.postponed) RunPostponed(other);
   }
   if (outcome) {
     Thread& thread = threads_.at(pending.caller.tid());
     thread.steering = false;
-    Apply(thread, pending.caller, std::move(*outcome)).IgnoreError();
+    if (pending.fatal_signal != 0) {
+      Resume(thread, pending.fatal_signal);
+    } else {
+      Apply(thread, pending.caller, std::move(*outcome)).IgnoreError();
+    }
   }
   return true;
 }

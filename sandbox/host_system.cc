@@ -33,7 +33,8 @@ constexpr auto kEtcNames = std::to_array<std::string_view>({
     // Shells and terminals.
     "bash.bashrc", "bashrc", "inputrc", "profile", "shells", "terminfo",
     // Text and graphics.
-    "fonts", "groff", "ImageMagick-*", "manpath.config", "papersize", "sgml", "texmf", "vim", "xml",
+    "chromium.d", "fonts", "groff", "ImageMagick-*", "manpath.config", "papersize", "sgml", "texmf",
+    "vim", "xml",
     // Languages.
     "fpc*", "ghc", "gnucobol", "java", "java-*", "mono", "perl", "python2*", "python3*"});
 

@@ -61,6 +61,13 @@ fs::Credentials Identity::ForAccess() const {
   return real;
 }
 
+bool Identity::IsWholly(const Identity& other) const {
+  const auto all_are = [](const Ids& ids, uint32_t id) {
+    return ids.real == id && ids.effective == id && ids.saved == id;
+  };
+  return all_are(other.users_, users_.real) && all_are(other.groups_, groups_.real);
+}
+
 bool Identity::MaySet(IdKind kind) const {
   return Has(kind == IdKind::kUser ? CAP_SETUID : CAP_SETGID);
 }

@@ -60,6 +60,8 @@ class Identity {
   // How often the effective or file system ids have changed.
   uint64_t changes() const { return changes_; }
   bool Has(int capability) const { return files_.Has(capability); }
+  // Whether all the other's ids are this one's real ones.
+  bool IsWholly(const Identity& other) const;
 
   const fs::Credentials& ForFiles() const { return files_; }
   // For access(2), which asks about the real user.

@@ -5,8 +5,10 @@
 #include <csignal>
 
 #include "sentry/command_guard.h"
+#include "sentry/core_dump.h"
 #include "sentry/evidence.h"
 #include "sentry/follow_copies.h"
+#include "sentry/ipc/ipc.h"
 #include "sentry/lane/lane.h"
 #include "sentry/sweep.h"
 #include "sentry/table/table.h"
@@ -29,7 +31,8 @@ Kernel::Kernel(KernelConfig config, fs::View& view, platform::Platform& platform
     : config_(std::move(config)),
       view_(view),
       platform_(platform),
-      open_files_(std::move(config_.stand_ins)) {
+      open_files_(std::move(config_.stand_ins)),
+      ipc_(std::make_shared<Ipc>(config_.sysctls)) {
   view_.host().on_renumbered = std::bind_front(&OpenFiles::Renumber, &open_files_);
   if (!config_.fast_lane) return;
   // Every call works without it, as on a host that has no vDSO.
@@ -158,10 +161,19 @@ void Kernel::OnExit(Tid tid, int wait_status) {
     evidence().OnExit(*task, wait_status);
   }
   if (config_.commands != nullptr) config_.commands->OnExit(tid);
+  ipc_->semaphores().OnExit(tid);
   if (current_ == Find(tid)) current_ = nullptr;
   tasks_.erase(tid);
   borrowers_.erase(tid);
   if (tid == command_ || tid == init_) config_.on_exit(wait_status);
+}
+
+bool Kernel::OnCrash(const platform::Crash& crash) {
+  const Lock lock(*this);
+  current_ = crash.threads.empty() ? nullptr : Find(crash.threads[0].tid);
+  const bool written = current_ != nullptr && WriteCoreFile(*current_, crash).ok();
+  current_ = nullptr;
+  return written;
 }
 
 void Kernel::OnGroupStop(Tid tid, int signal) {

@@ -22,7 +22,6 @@
 #include "sentry/host_facts.h"
 #include "sentry/observer.h"
 #include "sentry/open_files.h"
-#include "sentry/segments.h"
 #include "sentry/task.h"
 
 namespace picket::netstack {
@@ -34,6 +33,7 @@ namespace picket::sentry {
 class CommandGuard;
 class Evidence;
 class FastLane;
+class Ipc;
 
 struct KernelConfig {
   std::string hostname;
@@ -46,6 +46,7 @@ struct KernelConfig {
   Evidence& evidence;
   CommandGuard* commands = nullptr;  // If the policy has rules on them.
   bool fast_lane = false;
+  std::map<std::string, std::string> sysctls;  // A container's, by path beneath /proc/sys.
 
   // What became of the command. Called with the lock.
   std::function<void(int wait_status)> on_exit;
@@ -91,7 +92,7 @@ class Kernel final : public platform::Supervisor {
   OpenFiles& open_files() { return open_files_; }
   netstack::Stack& network() const { return config_.network; }
   FastLane* lane() { return lane_; }  // May be null.
-  Segments& segments() { return segments_; }
+  Ipc& ipc() { return *ipc_; }
   platform::Platform& platform() { return platform_; }
   const std::map<Tid, std::shared_ptr<Task>>& tasks() const { return tasks_; }
   // The task whose call is being handled.
@@ -109,6 +110,7 @@ class Kernel final : public platform::Supervisor {
   void OnExec(Tid former, Tid leader) override;
   void OnExit(Tid tid, int wait_status) override;
   void OnGroupStop(Tid tid, int signal) override;
+  bool OnCrash(const platform::Crash& crash) override;
 
  private:
   KernelConfig config_;
@@ -118,7 +120,7 @@ class Kernel final : public platform::Supervisor {
   absl::Mutex mu_;
   OpenFiles open_files_;
   FastLane* lane_ = nullptr;
-  Segments segments_;
+  std::shared_ptr<Ipc> ipc_;
   std::map<Tid, std::shared_ptr<Task>> tasks_;
   absl::flat_hash_map<Tid, platform::Borrower> borrowers_;  // A small cache.
   Task* current_ = nullptr;

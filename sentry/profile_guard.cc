@@ -1,11 +1,26 @@
 #include "sentry/profile_guard.h"
 
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <array>
+
 #include "platform/loader/protocol.h"
 #include "platform/penalty.h"
 
 namespace picket::sentry {
+namespace {
 
 using Action = Profile::Action;
+
+// All that platform/loader/ asks of the kernel before the program runs.
+constexpr std::array kLoaderCalls = {
+    SYS_close,          SYS_execve,  SYS_exit_group, SYS_fork,     SYS_fstat,
+    SYS_getpid,         SYS_ioctl,   SYS_mmap,       SYS_mprotect, SYS_munmap,
+    SYS_pause,          SYS_prctl,   SYS_prlimit64,  SYS_read,     SYS_rt_sigaction,
+    SYS_rt_sigprocmask, SYS_setpgid, SYS_setsid,     SYS_wait4,    SYS_write};
+
+}  // namespace
 
 bool ProfileGuard::IsLoading(Tid tid) {
   const absl::MutexLock lock(&mu_);
@@ -27,7 +42,10 @@ platform::Outcome ProfileGuard::OnCall(Tid tid, const platform::Call& call) {
     return Errno{ENOSYS};
   }
   const Action& action = profile_.Judge(call);
-  if (action.kind() == Action::ALLOW || IsLoading(tid)) return next_.OnCall(tid, call);
+  if (action.kind() == Action::ALLOW ||
+      (std::ranges::count(kLoaderCalls, call.number) > 0 && IsLoading(tid))) {
+    return next_.OnCall(tid, call);
+  }
   switch (action.kind()) {
     case Action::FAIL:
       if (tell_) tell_(tid, call.number);

@@ -1,8 +1,8 @@
 // Holds the guest to a seccomp profile, on the way to another supervisor.
 //
-// A process is exempt from its exec until the loader says that it has mapped the program. It has
-// one thread then, and has run none of the guest's code. The calls that the tracer injects never
-// come here.
+// From its exec until the loader says that it has mapped the program, a process may make the
+// loader's calls. Only those, since a debugger can take it over meanwhile. The calls that the
+// tracer injects never come here.
 #pragma once
 
 #include "absl/container/flat_hash_set.h"
@@ -29,6 +29,7 @@ class ProfileGuard final : public platform::Supervisor {
   void OnExec(Tid former, Tid leader) override;
   void OnExit(Tid tid, int wait_status) override;
   void OnGroupStop(Tid tid, int signal) override { next_.OnGroupStop(tid, signal); }
+  bool OnCrash(const platform::Crash& crash) override { return next_.OnCrash(crash); }
 
  private:
   bool IsLoading(Tid tid);

@@ -76,7 +76,9 @@ Result<std::unique_ptr<Exec>> PlanElf(Task& task, const fs::NodePtr& node, Owned
   }
   exec->plan.interpreter = interpreter_elf->image;
   const OpenFile* noted = TRY(AddFile(task, *exec, interpreter, std::move(interpreter_fd)));
-  if (FastLane* lane = task.kernel().lane(); lane != nullptr && noted != nullptr)
+  // A debugger is to see every call, and the C library as it is.
+  if (FastLane* lane = task.kernel().lane();
+      lane != nullptr && noted != nullptr && !task.standing())
     AddLane(*lane, *exec, *noted);
   return exec;
 }
@@ -122,7 +124,7 @@ Result<Program> PrepareProgram(Task& task, fs::NodePtr file, const ProgramName& 
     const std::optional<ScriptLine> script = TRY(ReadScriptLine(fd.get()));
     if (!script) {
       std::unique_ptr<Exec> exec = TRY(PlanElf(task, file, std::move(fd)));
-      exec->set_ids = TRY(SetIdsOf(*file));
+      exec->set_ids = task.Grantable(TRY(SetIdsOf(*file)));
       Identity after = task.identity();
       after.OnExec(exec->set_ids);
       Describe(exec->plan, after, name);

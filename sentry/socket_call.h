@@ -26,7 +26,6 @@ class SocketCaller final : public netstack::Caller {
   std::string Absolute(const std::string& path) const override;
 
  private:
-  pid_t pid() const;
   Result<fs::NodePtr> ReachSocketFile(const std::string& path) const;
 
   Task& task_;
@@ -60,11 +59,9 @@ class SocketCall {
   Descriptor descriptor_;
   SocketCaller caller_;
   std::shared_ptr<netstack::Socket> socket_;
-  std::shared_ptr<SocketTimeout> earlier_;
+  std::shared_ptr<CallTimeout> earlier_;
 };
 
-Result<std::string> CopyBytes(const platform::GuestMemory& memory, uint64_t address, size_t size);
-Result<> WriteBytes(const platform::GuestMemory& memory, uint64_t address, std::string_view bytes);
 Result<std::string> CopyAddress(const Task& task, GuestBuffer address, int size);
 // Writes as much as `size` says there is room for, and then the whole size.
 Result<> WriteAddress(const platform::GuestMemory& memory, std::string_view address, GuestBuffer to,

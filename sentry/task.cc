@@ -1,10 +1,13 @@
 #include "sentry/task.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <sched.h>
 
 #include "absl/strings/numbers.h"
 #include "base/strings.h"
+#include "platform/debug/debuggers.h"
+#include "platform/thread_facts.h"
 #include "sentry/kernel.h"
 #include "sentry/lane/lane.h"
 
@@ -35,6 +38,7 @@ Task::Task(const Task& parent, Tid tid, uint64_t flags)
       context_(ShareOrCopy(parent.context_, (flags & CLONE_FS) != 0)),
       identity_(parent.identity_) {
   if ((flags & CLONE_THREAD) == 0) process_->leader = tid;
+  if ((flags & (CLONE_THREAD | CLONE_PARENT)) == 0) process_->forked_by = parent.tid_;
   UseFileTable((flags & CLONE_FILES) != 0 ? parent.files_ : std::make_shared<FileTable>());
   if ((flags & (CLONE_FS | CLONE_THREAD)) == CLONE_FS) context_->spans_processes = true;
   const AddressSpace& theirs = *parent.space_;
@@ -42,7 +46,8 @@ Task::Task(const Task& parent, Tid tid, uint64_t flags)
                ? parent.space_
                : std::make_shared<AddressSpace>(AddressSpace{.context = theirs.context,
                                                              .told = theirs.told,
-                                                             .takes_locks = theirs.takes_locks}));
+                                                             .takes_locks = theirs.takes_locks,
+                                                             .debugged = theirs.debugged}));
 }
 
 Task::~Task() {
@@ -74,14 +79,34 @@ void Task::UseFileTable(std::shared_ptr<FileTable> table) {
 }
 
 pid_t Task::guest_tid() {
-  if (guest_tid_ != 0) return guest_tid_;
-  // "NSpid:" has the number in the sentry's namespace, then the one in the guest's.
-  const Result<std::string> status = ReadFileAt(AT_FDCWD, ProcPath() + "status", 1 << 20);
-  const size_t line = status.ok() ? status->find("\nNSpid:") : std::string::npos;
-  if (line == std::string::npos) return 0;
-  const size_t end = status->find('\n', line + 1);
-  const size_t start = status->rfind('\t', end);
-  return absl::SimpleAtoi(status->substr(start, end - start), &guest_tid_) ? guest_tid_ : 0;
+  if (guest_tid_ == 0) guest_tid_ = platform::GuestNumberOf(tid_);
+  return guest_tid_;
+}
+
+pid_t Task::guest_pid() {
+  Task* leader = kernel_.Find(process_->leader);
+  return leader != nullptr ? leader->guest_tid() : 0;
+}
+
+bool Task::MayInspect(const Task& other) const {
+  if (process_ == other.process_ || identity_->Has(CAP_SYS_PTRACE)) return true;
+  // Its memory may be the new program's already.
+  if (other.proposed_ && (other.proposed_->set_ids.user || other.proposed_->set_ids.group))
+    return false;
+  const uint64_t theirs = other.identity_->capabilities().permitted;
+  return identity_->IsWholly(*other.identity_) && other.dumpable() &&
+         (theirs & ~identity_->capabilities().permitted) == 0;
+}
+
+std::optional<platform::Standing> Task::standing() const {
+  const platform::Debuggers* debuggers = kernel_.platform().debuggers();
+  return debuggers != nullptr ? debuggers->StandingOf(tid_) : std::nullopt;
+}
+
+SetIds Task::Grantable(const SetIds& ids) const {
+  const std::optional<platform::Standing> traced =
+      ids.user || ids.group ? standing() : std::nullopt;
+  return traced && !traced->privileged && !identity_->Has(CAP_SETUID) ? SetIds{} : ids;
 }
 
 Identity& Task::ChangeIdentity() {
@@ -90,7 +115,9 @@ Identity& Task::ChangeIdentity() {
   return *identity_;
 }
 
-fs::Caller Task::caller() const { return {kernel_.view(), identity_->ForFiles(), context_->root}; }
+fs::Caller Task::caller() const {
+  return {kernel_.view(), identity_->ForFiles(), context_->root, context_->umask};
+}
 
 void Task::UnshareContext() { context_ = ShareOrCopy(context_, false); }
 
@@ -106,9 +133,11 @@ void Task::OnExec(Tid leader) {
   tid_ = leader;
   UseFileTable(std::make_shared<FileTable>());
   UseSpace(std::make_shared<AddressSpace>());
-  ChangeIdentity().OnExec(proposed_ ? proposed_->set_ids : SetIds{});
+  ChangeIdentity().OnExec(proposed_ ? Grantable(proposed_->set_ids) : SetIds{});
   loading_ = std::move(proposed_);
-  *process_ = {leader, loading_ ? loading_->program : nullptr};
+  *process_ = {.leader = leader,
+               .program = loading_ ? loading_->program : nullptr,
+               .forked_by = process_->forked_by};
   const bool plain = identity_->users().real == identity_->users().effective &&
                      identity_->groups().real == identity_->groups().effective;
   process_->dumpable_at = plain ? std::optional(identity_->changes()) : std::nullopt;

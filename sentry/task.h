@@ -11,6 +11,7 @@
 
 #include "fs/node.h"
 #include "fs/walk.h"
+#include "platform/debug/standing.h"
 #include "platform/guest_memory.h"
 #include "platform/loader/protocol.h"
 #include "sentry/arguments.h"
@@ -19,9 +20,9 @@
 
 namespace picket::sentry {
 
+class CallTimeout;
 class Kernel;
 class Publisher;
-class SocketTimeout;
 class Task;
 
 // Shared by CLONE_THREAD.
@@ -32,6 +33,7 @@ struct Process {
   // Dumpable while Identity::changes() is this: a change of ids ends it, as on Linux.
   std::optional<uint64_t> dumpable_at = 0;
   GuestPtr<platform::loader::Plan> plan;  // Where its loader keeps it.
+  Tid forked_by{};
 };
 
 // Shared by CLONE_FS.
@@ -50,6 +52,7 @@ struct AddressSpace {
   bool divided = false;  // Its users differ in what they would be told.
   // A lock may be shared with the host, and what was done under it must show at once.
   bool takes_locks = false;
+  bool debugged = false;
 };
 
 // Shared by CLONE_FILES. The table itself is the host's.
@@ -76,12 +79,19 @@ class Task {
   Tid tid() const { return tid_; }
   // Its number in the guest's own PID namespace; 0 if it has gone.
   pid_t guest_tid();
+  pid_t guest_pid();  // The same, of its process.
   platform::GuestMemory memory() const { return platform::GuestMemory(tid_); }
   Process& process() const { return *process_; }
   FsContext& context() const { return *context_; }
   const FileTable& file_table() const { return *files_; }
   const Identity& identity() const { return *identity_; }
   Identity& ChangeIdentity();
+  bool dumpable() const { return process_->dumpable_at == identity_->changes(); }
+  // Whether it may trace the other, and read and write its memory.
+  bool MayInspect(const Task& other) const;
+  // Those of a program's that it gets by executing it: a debugger would get them too.
+  SetIds Grantable(const SetIds& ids) const;
+  std::optional<platform::Standing> standing() const;
   fs::Caller caller() const;
   const std::shared_ptr<AddressSpace>& space() const { return space_; }
   // Null if the task's program has no fast lane.
@@ -111,8 +121,8 @@ class Task {
   bool stopped = false;
   // Whether the last try to lock a file had to move it to a private copy first.
   bool moved_for_lock = false;
-  // Of the socket call that it last waited in.
-  std::shared_ptr<SocketTimeout> socket_timeout;
+  // Of the call that it last waited in.
+  std::shared_ptr<CallTimeout> call_timeout;
   // The trace's text for the call in progress.
   std::string traced_call;
   int call_number = -1;

@@ -120,6 +120,7 @@ struct Context {
   uint64_t directory;      // The working directory's serial. With 0, no path is answered.
   Nanoseconds not_before;  // When its program was executed.
   int64_t uid, euid, gid, egid;
+  uint64_t closed;  // Nothing at all is answered.
 
   friend bool operator==(const Context&, const Context&) = default;
 };

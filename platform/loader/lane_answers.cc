@@ -180,6 +180,7 @@ long Id(const int64_t& field) {
 }  // namespace
 
 long Answer(const Lane& lane, long number, const Arguments& arguments) {
+  if (__atomic_load_n(&lane.context->closed, __ATOMIC_RELAXED) != 0) return kNoAnswer;
   const auto [a, b, c, d, e, f] = arguments;
   switch (number) {
     case SYS_stat:

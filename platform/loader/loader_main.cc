@@ -287,8 +287,10 @@ extern "C" [[gnu::used]] uint64_t Load(uint64_t* stack) {
     Must(Sys(SYS_mprotect, reinterpret_cast<uint64_t>(stack) & ~(kPage - 1), kPage,
              PROT_READ | PROT_WRITE | PROT_EXEC | PROT_GROWSDOWN));
   }
-  Sys(kLoadedCall);
-  return interpreted ? interpreter_bias + plan.interpreter.entry : bias + plan.program.entry;
+  const uint64_t entry =
+      interpreted ? interpreter_bias + plan.interpreter.entry : bias + plan.program.entry;
+  Sys(kLoadedCall, entry, stack);
+  return entry;
 }
 
 }  // namespace picket::platform::loader

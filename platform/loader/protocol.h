@@ -46,8 +46,9 @@ inline constexpr long kBeSpawner = long{1} << 32;
 // report(step, value) stops for the tracer, during Receive() only.
 inline constexpr int kReportCall = 1001;
 enum class Step : uint8_t { kSendHere, kDone };
-// loaded() is the last before the program runs. The filter fails it, unless there is a seccomp
-// profile, which then starts to count. platform/penalty.h has the next numbers.
+// loaded(entry, stack) is the last before the program runs. The filter fails it, unless there is a
+// seccomp profile, which then starts to count. For a debugger, the exec ends here.
+// platform/penalty.h has the next numbers.
 inline constexpr int kLoadedCall = 1002;
 
 struct Segment {

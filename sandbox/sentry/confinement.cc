@@ -101,6 +101,9 @@ void AllowMessages(AllowList& allow) {
                                 {IntIs(0, AF_UNIX), IntIs(1, SOCK_SEQPACKET | SOCK_CLOEXEC)}});
   allow.OneOf(SYS_ioctl, 1, {FIONBIO, FIONREAD, SIOCOUTQ, TIOCGPTN});
   allow.OneOf(SYS_ioctl, 1, {TIOCSPTLCK, TIOCGPTPEER});  // process_setup.cc opens terminals.
+  // sentry/ipc/posix_queues.cc.
+  allow.OneOf(SYS_pipe2, 1, {O_CLOEXEC});
+  allow.OneOf(SYS_fcntl, 1, {F_SETPIPE_SZ});
 }
 
 // netstack/stand_in.cc. Only Unix sockets, in a network namespace that holds nothing but the
@@ -125,12 +128,17 @@ void AllowSupervision(AllowList& allow) {
   allow.Any({SYS_wait4, SYS_waitid, SYS_process_vm_readv, SYS_process_vm_writev, SYS_pidfd_open,
              SYS_pidfd_getfd, SYS_kill, SYS_tgkill, SYS_getpgid, SYS_prlimit64, SYS_sysinfo});
   allow.Any({SYS_sched_setaffinity, SYS_getcpu});  // platform/tether.cc.
-  allow.OneOf(SYS_kcmp, 2, {KCMP_FILE});
-  allow.OneOf(SYS_shmctl, 1, {SHM_INFO, SHM_STAT_ANY});  // sentry/segments.cc only looks.
-  allow.OneOf(
-      SYS_ptrace, 0,
-      {PTRACE_CONT, PTRACE_SYSCALL, PTRACE_LISTEN, PTRACE_INTERRUPT, PTRACE_GETREGS, PTRACE_SETREGS,
-       PTRACE_GETEVENTMSG, PTRACE_GETSIGINFO, PTRACE_GETSIGMASK, PTRACE_SETSIGMASK});
+  allow.OneOf(SYS_kcmp, 2, {KCMP_FILE, KCMP_VM, KCMP_FILES, KCMP_SIGHAND, KCMP_IO, KCMP_SYSVSEM});
+  allow.OneOf(SYS_shmctl, 1, {SHM_INFO, SHM_STAT_ANY});  // sentry/ipc/ only looks.
+  allow.OneOf(SYS_ptrace, 0,
+              {PTRACE_CONT, PTRACE_SYSCALL, PTRACE_LISTEN, PTRACE_INTERRUPT, PTRACE_GETREGS,
+               PTRACE_SETREGS, PTRACE_GETEVENTMSG, PTRACE_GETSIGINFO, PTRACE_SETSIGINFO,
+               PTRACE_GETSIGMASK, PTRACE_SETSIGMASK});
+  // platform/debug/requests.cc.
+  allow.OneOf(SYS_ptrace, 0,
+              {PTRACE_SINGLESTEP, PTRACE_PEEKTEXT, PTRACE_PEEKDATA, PTRACE_PEEKUSER,
+               PTRACE_POKETEXT, PTRACE_POKEDATA, PTRACE_POKEUSER, PTRACE_GETFPREGS,
+               PTRACE_SETFPREGS, PTRACE_GETREGSET, PTRACE_SETREGSET});
   allow.OneOf(SYS_ioctl, 1,
               {SECCOMP_IOCTL_NOTIF_RECV, SECCOMP_IOCTL_NOTIF_SEND, SECCOMP_IOCTL_NOTIF_ADDFD,
                platform::kNotifySetFlags});
@@ -146,7 +154,6 @@ platform::Filter SentryFilter(bool container) {
   AllowMessages(allow);
   AllowStandIns(allow);
   AllowSupervision(allow);
-  if (container) allow.OneOf(SYS_ptrace, 0, {PTRACE_SETSIGINFO});  // platform/penalty.cc.
   return allow.filter;
 }
 

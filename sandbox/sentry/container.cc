@@ -134,6 +134,8 @@ void Container::OnExit(Tid tid, int wait_status) {
   if (const auto spawned = ids_.extract(tid)) ReportEnded(spawned.mapped(), wait_status);
 }
 
+bool Container::OnCrash(const platform::Crash& crash) { return kernel_.OnCrash(crash); }
+
 void Container::OnGroupStop(Tid tid, int signal) {
   if (tid != spawner_) kernel_.OnGroupStop(tid, signal);
 }

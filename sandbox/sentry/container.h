@@ -40,6 +40,7 @@ class Container final : public platform::Supervisor {
   void OnExec(Tid former, Tid leader) override;
   void OnExit(Tid tid, int wait_status) override;
   void OnGroupStop(Tid tid, int signal) override;
+  bool OnCrash(const platform::Crash& crash) override;
 
  private:
   struct Waiting {

@@ -142,7 +142,7 @@ class Mounter {
   Result<fs::NodePtr> MakeTree(const Mount& mount, OwnedFd tree) {
     switch (mount.kind()) {
       case Mount::PROC:
-        return MakeProcfs();
+        return sentry::MakeProcfs(kernel_, synthetic_.proc);
       case Mount::SYSFS:
         return sentry::MakeSysfs(kernel_, synthetic_.sys);
       case Mount::CGROUP:
@@ -156,15 +156,6 @@ class Mounter {
       default:
         return AdoptTree(view_.host(), std::move(tree));
     }
-  }
-
-  fs::NodePtr MakeProcfs() {
-    fs::NodePtr root = sentry::MakeProcfs(kernel_, synthetic_.proc);
-    auto& directory = dynamic_cast<fs::SyntheticDirectory&>(*root);
-    for (const auto& sysctl : spec_.sysctls()) {
-      directory.AddText("sys/" + sysctl.name(), sysctl.value() + "\n");
-    }
-    return root;
   }
 
   Result<fs::NodePtr> MakeDevice(const Mount& mount, OwnedFd file) {
@@ -210,8 +201,8 @@ class Mounter {
       const fs::NodePtr node =
           TRY(next.Is(ENOENT) && make ? MakeDirectory(place) : std::move(next));
       if (node->is_symlink()) {
-        TRY(walk.CountLink());
         if (node->mount().type == "proc") return Errno{ENOENT};  // They lead to tasks: none yet.
+        TRY(walk.EnterLink(*node));
         push(TRY(node->ReadLink()));
       } else {
         at = node;

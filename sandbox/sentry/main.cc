@@ -155,6 +155,12 @@ bool WantsFastLane(const wire::Spec& spec, const std::optional<sentry::Profile>&
          std::ranges::all_of(platform::loader::kLaneNeeds, allowed);
 }
 
+std::map<std::string, std::string> SysctlsOf(const wire::Spec& spec) {
+  std::map<std::string, std::string> sysctls;
+  for (const auto& sysctl : spec.sysctls()) sysctls[sysctl.name()] = sysctl.value();
+  return sysctls;
+}
+
 Errno Serve(EventLoop& loop, sentry::Kernel& kernel) {
   fs::Watches& watches = kernel.view().watches();
   TRY(loop.Watch(TRY(watches.ReadinessFd()), [&] {
@@ -245,6 +251,7 @@ absl::Status Run() {
                          .evidence = auditing.evidence(),
                          .commands = commands.get(),
                          .fast_lane = WantsFastLane(spec, walled.profile),
+                         .sysctls = SysctlsOf(spec),
                          .on_exit = [&kernel](int wait_status) { ReportExit(kernel, wait_status); },
                          .on_stop = ReportStopped},
                         *TRY_STATUS(builder.MakeRoot()), platform);

@@ -11,6 +11,7 @@
 #include "fs/operations.h"
 #include "fs/overlay.h"
 #include "sentry/evidence.h"
+#include "sentry/ipc/posix_queues.h"
 #include "sentry/kernel.h"
 #include "sentry/proc/procfs.h"
 #include "sentry/reasons.h"
@@ -18,8 +19,6 @@
 
 namespace picket::sandbox {
 namespace {
-
-constexpr int64_t kMessageQueueMagic = 0x19800202;
 
 const fs::NewFile kPlainDirectory{S_IFDIR | 0755};
 
@@ -44,7 +43,7 @@ ViewBuilder::ViewBuilder(const wire::Spec& spec, HostMounts& mounts, fs::Host& h
                  .sys = {host, NextDevice(devices_made_), SYSFS_MAGIC},
                  .cgroup = {host, NextDevice(devices_made_), CGROUP2_SUPER_MAGIC},
                  .dev = {host, NextDevice(devices_made_), TMPFS_MAGIC},
-                 .mqueue = {host, NextDevice(devices_made_), kMessageQueueMagic},
+                 .mqueue = {host, NextDevice(devices_made_), sentry::PosixQueues::kMagic},
                  .filler = {host, NextDevice(devices_made_), TMPFS_MAGIC, /*steady=*/true}} {}
 
 absl::StatusOr<fs::View*> ViewBuilder::MakeRoot() {
@@ -57,7 +56,10 @@ absl::StatusOr<fs::View*> ViewBuilder::MakeRoot() {
   }
   fs::NodePtr root = TRY_STATUS(MakeTree(spec_.mounts(0), mounts_.trees[0]));
   OwnedFd scratch = TRY_STATUS(Explain(Duplicate(mounts_.scratch.get()), "cannot make the view"));
-  view_ = std::make_unique<fs::View>(host_, std::move(scratch), root, OptionsOf(spec_.mounts(0)));
+  // The root is the sandbox's own, or the one that it was given to be a system of its own.
+  fs::MountOptions options = OptionsOf(spec_.mounts(0));
+  options.no_set_id = false;
+  view_ = std::make_unique<fs::View>(host_, std::move(scratch), root, options);
   return view_.get();
 }
 

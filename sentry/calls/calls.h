@@ -22,6 +22,7 @@ class Task;
 Outcome SysOpen(Task& task, GuestString path, OpenFlags flags, Mode mode);
 Outcome SysCreat(Task& task, GuestString path, Mode mode);
 Outcome SysOpenat(Task& task, GuestFd directory, GuestString path, OpenFlags flags, Mode mode);
+Outcome SysOpenat2(Task& task, GuestFd directory, GuestString path, GuestBuffer how, size_t size);
 // EMFILE if the task has no free number for a descriptor.
 Result<> CheckRoomForDescriptor(const Task& task);
 
@@ -128,10 +129,29 @@ Outcome SysLoaderNextFile(Task& task, GuestPtr<platform::loader::Plan> out);
 Outcome SysClone(Task& task, Bits flags, Bits stack, Bits parent_tid, Bits child_tid, Bits tls);
 Outcome SysUnshare(Task& task, Bits flags);
 Outcome SysCloseRange(Task& task, unsigned first, unsigned last, Bits flags);
+
+// system.cc
 Result<> SysUname(Task& task, GuestPtr<utsname> out);
 Result<> SysSysinfo(Task& task, GuestPtr<struct sysinfo> out);
+Result<int64_t> SysSysfs(Task& task, int option, Bits first, GuestBuffer out);
+Result<> SysUstat(Task& task, unsigned device, GuestBuffer out);
+
+// scheduling.cc
 Outcome SysSchedGetaffinity(Task& task, pid_t pid, uint32_t size, GuestPtr<char> out);
 Outcome SysSchedSetaffinity(Task& task, pid_t pid, uint32_t size, GuestPtr<char> cpus);
+// sched_setparam, sched_setscheduler and sched_setattr.
+Outcome SysSchedSet(Task& task, pid_t pid, Bits second, Bits third);
+Outcome SysSetpriority(Task& task, int which, pid_t who, int priority);
+Outcome SysPrlimit(Task& task, pid_t pid, int resource, GuestBuffer wanted, GuestBuffer out);
+
+// debugging.cc
+Outcome SysPtrace(Task& task, int64_t request, pid_t pid, Bits address, Bits data);
+template <bool kWrites>
+Result<int64_t> SysProcessVm(Task& task, pid_t pid, GuestBuffer local, uint64_t local_count,
+                             GuestBuffer remote, uint64_t remote_count, Bits flags);
+Outcome SysPidfdGetfd(Task& task, GuestFd pidfd, GuestFd fd, unsigned flags);
+Result<int64_t> SysKcmp(Task& task, pid_t first, pid_t second, int kind, uint64_t first_index,
+                        uint64_t second_index);
 
 // sockets.cc
 Outcome SysSocket(Task& task, int family, Bits type, int protocol);
@@ -164,6 +184,29 @@ Outcome SysRecvmmsg(Task& task, GuestFd fd, GuestBuffer messages, unsigned count
 Outcome SysShmget(Task& task, int key, uint64_t size, Bits flags);
 Outcome SysShmat(Task& task, int id, GuestBuffer address, Bits flags);
 Outcome SysShmctl(Task& task, int id, int command, GuestBuffer buffer);
+
+// semaphores.cc
+Result<int64_t> SysSemget(Task& task, int key, int count, Bits flags);
+Outcome SysSemop(Task& task, int id, GuestBuffer list, unsigned count);
+Outcome SysSemtimedop(Task& task, int id, GuestBuffer list, unsigned count,
+                      GuestPtr<const timespec> timeout);
+Result<int64_t> SysSemctl(Task& task, int id, int member, int command, Bits argument);
+
+// messages.cc
+Result<int64_t> SysMsgget(Task& task, int key, Bits flags);
+Outcome SysMsgsnd(Task& task, int id, GuestBuffer buffer, size_t size, Bits flags);
+Outcome SysMsgrcv(Task& task, int id, GuestBuffer buffer, int64_t size, int64_t type, Bits flags);
+Result<int64_t> SysMsgctl(Task& task, int id, int command, GuestBuffer buffer);
+
+// posix_queues.cc
+Outcome SysMqOpen(Task& task, GuestString name, OpenFlags flags, Mode mode, GuestBuffer attributes);
+Result<> SysMqUnlink(Task& task, GuestString name);
+Outcome SysMqTimedsend(Task& task, GuestFd fd, GuestBytes message, size_t size, unsigned priority,
+                       GuestPtr<const timespec> timeout);
+Outcome SysMqTimedreceive(Task& task, GuestFd fd, GuestBuffer out, size_t size,
+                          GuestPtr<unsigned> priority, GuestPtr<const timespec> timeout);
+Result<> SysMqNotify(Task& task, GuestFd fd, GuestBuffer request);
+Result<> SysMqGetsetattr(Task& task, GuestFd fd, GuestBuffer wanted, GuestBuffer out);
 
 // identity.cc. Users and groups differ only in the kind.
 enum class IdKind : uint8_t;

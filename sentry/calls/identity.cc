@@ -165,7 +165,7 @@ Result<int64_t> SysPrctl(Task& task, int option, uint64_t second, uint64_t third
   const Identity& identity = task.identity();
   switch (option) {
     case PR_GET_DUMPABLE:
-      return Truth(task.process().dumpable_at == identity.changes());
+      return Truth(task.dumpable());
     case PR_SET_DUMPABLE:  // The real one would hide the guest's memory from the sentry.
       if (second > 1) return Errno{EINVAL};
       task.process().dumpable_at = second == 1 ? std::optional(identity.changes()) : std::nullopt;

@@ -18,7 +18,7 @@ Result<> Make(Task& task, GuestFd directory, GuestString path, const fs::NewFile
 }  // namespace
 
 Result<> SysMkdirat(Task& task, GuestFd directory, GuestString path, Mode mode) {
-  return Make(task, directory, path, {S_IFDIR | (mode.value & 01777 & ~task.context().umask)});
+  return Make(task, directory, path, {S_IFDIR | (mode.value & 01777U)});
 }
 
 Result<> SysMkdir(Task& task, GuestString path, Mode mode) {
@@ -32,7 +32,7 @@ Result<> SysMknodat(Task& task, GuestFd directory, GuestString path, Mode mode) 
       type != S_IFBLK) {
     return Errno{EINVAL};
   }
-  return Make(task, directory, path, {type | (mode.value & 07777 & ~task.context().umask)});
+  return Make(task, directory, path, {type | (mode.value & 07777U)});
 }
 
 Result<> SysMknod(Task& task, GuestString path, Mode mode) {

@@ -3,12 +3,14 @@
 #include "fs/open.h"
 
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "base/strings.h"
+#include "platform/abi.h"
 #include "sentry/calls/calls.h"
 #include "sentry/calls/paths.h"
 #include "sentry/host_wait.h"
@@ -56,6 +58,43 @@ Outcome Give(Task& task, fs::OpenNode opened, int flags) {
   return platform::GiveFd{std::move(opened.fd), close_on_exec, false, may_linger};
 }
 
+Outcome OpenPath(Task& task, GuestFd directory, GuestString path, int flags, mode_t mode,
+                 uint64_t resolve) {
+  flags = TRY(fs::CheckOpenFlags(flags));
+  const std::string name = TRY(CopyPath(task, path));
+  if ((flags & (O_CREAT | O_TRUNC)) != 0) TRY(CheckRoomForDescriptor(task));
+  fs::Caller caller = (flags & O_CREAT) != 0 || resolve != 0 ? task.caller() : task.Asker();
+  caller.resolve = resolve;
+  const bool in_root = (resolve & RESOLVE_IN_ROOT) != 0 && !name.empty();
+  const fs::NodePtr start = TRY(StartOf(task, caller, directory, in_root ? "." : name));
+  if ((resolve & (RESOLVE_BENEATH | RESOLVE_IN_ROOT)) != 0) caller.chroot = start;
+  return Give(task, TRY(fs::Open(caller, start, name, flags, mode)), flags);
+}
+
+// Unlike openat, openat2 refuses what it does not know or would ignore.
+Result<open_how> CopyOpenHow(const Task& task, GuestBuffer address, size_t size) {
+  if (size < sizeof(open_how)) return Errno{EINVAL};
+  if (size > platform::kPageSize) return Errno{E2BIG};
+  const std::string newer =
+      TRY(task.memory().ReadBytes(address.address + sizeof(open_how), size - sizeof(open_how)));
+  if (newer.find_first_not_of('\0') != std::string::npos) return Errno{E2BIG};
+  const open_how how = TRY(task.memory().Read(GuestPtr<open_how>{address.address}));
+
+  constexpr uint64_t kForPaths = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
+  constexpr uint64_t kKnown =
+      O_ACCMODE | ((O_TMPFILE & ~O_DIRECTORY) * 2 - O_CREAT);  // Every bit up to that.
+  constexpr uint64_t kScopes = RESOLVE_BENEATH | RESOLVE_IN_ROOT;
+  const bool creates = (how.flags & (O_CREAT | (O_TMPFILE & ~O_DIRECTORY))) != 0;
+  if ((how.flags & ~((how.flags & O_PATH) != 0 ? kForPaths : kKnown)) != 0 ||
+      how.resolve >= 2 * RESOLVE_CACHED || (how.resolve & kScopes) == kScopes ||
+      how.mode > (creates ? 07777 : 0)) {
+    return Errno{EINVAL};
+  }
+  if ((how.resolve & RESOLVE_CACHED) != 0 && (creates || (how.flags & O_TRUNC) != 0))
+    return Errno{EAGAIN};
+  return how;
+}
+
 }  // namespace
 
 // Linux finds a free number before it makes or truncates a file. We learn of a full table only when
@@ -71,13 +110,12 @@ Result<> CheckRoomForDescriptor(const Task& task) {
 }
 
 Outcome SysOpenat(Task& task, GuestFd directory, GuestString path, OpenFlags flags, Mode mode) {
-  const int checked = TRY(fs::CheckOpenFlags(flags.value));
-  const std::string name = TRY(CopyPath(task, path));
-  if ((checked & (O_CREAT | O_TRUNC)) != 0) TRY(CheckRoomForDescriptor(task));
-  const fs::Caller caller = (checked & O_CREAT) != 0 ? task.caller() : task.Asker();
-  const fs::NodePtr start = TRY(StartOf(task, caller, directory, name));
-  const mode_t permissions = mode.value & ~task.context().umask;
-  return Give(task, TRY(fs::Open(caller, start, name, checked, permissions)), checked);
+  return OpenPath(task, directory, path, flags.value, mode.value, 0);
+}
+
+Outcome SysOpenat2(Task& task, GuestFd directory, GuestString path, GuestBuffer how, size_t size) {
+  const open_how copy = TRY(CopyOpenHow(task, how, size));
+  return OpenPath(task, directory, path, static_cast<int>(copy.flags), copy.mode, copy.resolve);
 }
 
 Outcome SysOpen(Task& task, GuestString path, OpenFlags flags, Mode mode) {

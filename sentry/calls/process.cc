@@ -1,4 +1,4 @@
-// Starting programs and processes, and asking about the system.
+// Starting programs and processes.
 
 #include <fcntl.h>
 #include <sched.h>
@@ -10,13 +10,11 @@
 #include "base/strings.h"
 #include "platform/abi.h"
 #include "platform/stopped_thread.h"
-#include "platform/tether.h"
 #include "sentry/calls/calls.h"
 #include "sentry/calls/paths.h"
 #include "sentry/command_guard.h"
 #include "sentry/kernel.h"
 #include "sentry/lane/lane.h"
-#include "sentry/proc/machine.h"
 #include "sentry/program.h"
 #include "sentry/table/argument_lists.h"
 
@@ -80,19 +78,6 @@ Outcome LeaveFileTable(Task& task, const platform::Call& call) {
       }};
 }
 
-// Null if there is none. The caller's own tether was cut at its stop, but another thread runs on.
-const Task* AffinitySubject(Task& task, pid_t pid) {
-  const Task* subject = pid == 0 ? &task : task.kernel().FindByGuestTid(pid);
-  if (subject != nullptr && subject != &task)
-    task.kernel().platform().tether().Spare(subject->tid());
-  return subject;
-}
-
-template <size_t kSize>
-void SetText(char (&field)[kSize], std::string_view text) {  // NOLINT(modernize-avoid-c-arrays)
-  text.copy(field, kSize - 1);
-}
-
 }  // namespace
 
 Outcome SysExecveat(Task& task, GuestFd directory, GuestString path, GuestStrings arguments,
@@ -147,7 +132,11 @@ Outcome SysClone(Task&, Bits flags, Bits stack, Bits parent_tid, Bits child_tid,
 }
 
 Outcome SysUnshare(Task& task, Bits flags) {
-  if ((flags.value & ~uint64_t{CLONE_FS | CLONE_FILES | CLONE_SYSVSEM}) != 0) return Errno{EPERM};
+  constexpr uint64_t kNamespaces =
+      (kForbiddenCloneFlags & ~uint64_t{CLONE_UNTRACED}) | CLONE_NEWTIME;
+  if ((flags.value & ~(kNamespaces | CLONE_FS | CLONE_FILES | CLONE_SYSVSEM)) != 0)
+    return Errno{EINVAL};
+  if ((flags.value & kNamespaces) != 0) return Errno{EPERM};
   if ((flags.value & CLONE_FS) != 0) task.UnshareContext();
   if ((flags.value & CLONE_FILES) == 0) return platform::Return{0};
   return LeaveFileTable(task, {SYS_unshare, {CLONE_FILES}});
@@ -156,47 +145,6 @@ Outcome SysUnshare(Task& task, Bits flags) {
 // Only CLOSE_RANGE_UNSHARE comes here.
 Outcome SysCloseRange(Task& task, unsigned first, unsigned last, Bits flags) {
   return LeaveFileTable(task, {SYS_close_range, {first, last, flags.value}});
-}
-
-Result<> SysUname(Task& task, GuestPtr<utsname> out) {
-  const KernelConfig& config = task.kernel().config();
-  utsname names{};
-  SetText(names.sysname, "Linux");
-  SetText(names.nodename, config.hostname);
-  SetText(names.release, config.facts.release());
-  SetText(names.version, kKernelVersion);
-  SetText(names.machine, platform::kMachineName);
-  SetText(names.domainname, config.domainname);
-  return task.memory().Write(out, names);
-}
-
-Result<> SysSysinfo(Task& task, GuestPtr<struct sysinfo> out) {
-  struct sysinfo info = TRY(SystemInfo(task.kernel().config().facts));
-  info.procs = std::min<size_t>(task.kernel().tasks().size(), UINT16_MAX);
-  return task.memory().Write(out, info);
-}
-
-// Programs size their pools by the count of its bits.
-Outcome SysSchedGetaffinity(Task& task, pid_t pid, uint32_t size, GuestPtr<char> out) {
-  const std::optional<size_t> count = task.kernel().config().facts.limits().CpuCount();
-  const Task* subject = AffinitySubject(task, pid);
-  if (!count || subject == nullptr || size % sizeof(uint64_t) != 0) return platform::Continue{};
-  std::array<uint64_t, 128> mask{};  // Room for the most CPUs that a kernel can have.
-  const long filled = TRY(Checked(syscall(SYS_sched_getaffinity, platform::HostPid(subject->tid()),
-                                          std::min<size_t>(size, sizeof mask), mask.data())));
-  size_t seen = 0;
-  for (uint64_t& word : mask) {
-    for (uint64_t rest = word; rest != 0; rest &= rest - 1) {
-      if (++seen > *count) word &= ~rest;
-    }
-  }
-  TRY(task.memory().WriteExact(out.address, std::as_bytes(std::span(mask)).first(filled)));
-  return platform::Return{filled};
-}
-
-Outcome SysSchedSetaffinity(Task& task, pid_t pid, uint32_t, GuestPtr<char>) {
-  AffinitySubject(task, pid);
-  return platform::Continue{};
 }
 
 }  // namespace picket::sentry

@@ -1,4 +1,4 @@
-// System V shared memory (see segments.h). The guest's own thread makes the calls, so that the
+// System V shared memory (see ipc/segments.h). The guest's own thread makes the calls, so that the
 // process ids in a segment's status are the guest's.
 
 #include <linux/capability.h>
@@ -6,6 +6,7 @@
 
 #include "platform/stopped_thread.h"
 #include "sentry/calls/calls.h"
+#include "sentry/ipc/ipc.h"
 #include "sentry/kernel.h"
 
 namespace picket::sentry {
@@ -14,32 +15,12 @@ namespace {
 using platform::StoppedThread;
 using Segment = Segments::Segment;
 
-constexpr unsigned kPermissionBits = 0777;
-
 uint64_t Argument(int value) { return static_cast<uint32_t>(value); }
-
-bool IsOwner(const Identity& caller, const ipc_perm& segment) {
-  return caller.users().effective == segment.uid || caller.users().effective == segment.cuid;
-}
-
-// `wanted` has the bits of a mode, in any of its three places.
-Result<> CheckAccess(const Identity& caller, const ipc_perm& segment, unsigned wanted) {
-  unsigned granted = segment.mode;
-  if (IsOwner(caller, segment)) {
-    granted >>= 6;
-  } else if (caller.ForFiles().InGroup(segment.gid) || caller.ForFiles().InGroup(segment.cgid)) {
-    granted >>= 3;
-  }
-  const unsigned missing = (wanted >> 6 | wanted >> 3 | wanted) & ~granted & S_IRWXO;
-  if (missing != 0 && !caller.Has(CAP_IPC_OWNER)) return Errno{EACCES};
-  return Ok{};
-}
 
 // The segment, if the caller owns it or has the capability.
 Result<Segment*> FindOwned(Task& task, int id, int capability) {
-  Segment* segment = TRY(task.kernel().segments().Find(id));
-  const Identity& caller = task.identity();
-  if (!IsOwner(caller, segment->permissions) && !caller.Has(capability)) return Errno{EPERM};
+  Segment* segment = TRY(task.kernel().ipc().segments().Find(id));
+  TRY(CheckIpcControl(task.identity(), segment->permissions, capability));
   return segment;
 }
 
@@ -57,13 +38,12 @@ Outcome WhileStopped(Task& task, Work work) {
 Result<int64_t> Create(Task& task, StoppedThread& thread, int key, uint64_t size, int flags) {
   if ((flags & SHM_HUGETLB) != 0) return Errno{EPERM};
   TRY(Segments::CheckRoom(size));
-  const int host_flags = IPC_CREAT | IPC_EXCL | (flags & SHM_NORESERVE) | kPermissionBits;
+  const int host_flags = IPC_CREAT | IPC_EXCL | (flags & SHM_NORESERVE) | kIpcModeBits;
   const int64_t id = TRY(thread.Run({SYS_shmget, {Argument(key), size, Argument(host_flags)}}));
-  Segment segment{static_cast<int>(id), size};
-  segment.permissions.uid = segment.permissions.cuid = task.identity().users().effective;
-  segment.permissions.gid = segment.permissions.cgid = task.identity().groups().effective;
-  segment.permissions.mode = flags & kPermissionBits;
-  task.kernel().segments().Add(segment);
+  task.kernel().ipc().segments().Add(
+      {{static_cast<int>(id), NewPermissions(task.identity(), key, flags)},
+       size,
+       task.guest_pid()});
   return id;
 }
 
@@ -72,28 +52,23 @@ Result<int64_t> Get(Task& task, StoppedThread& thread, int key, uint64_t size, i
   const bool create = (flags & IPC_CREAT) != 0;
   const Result<int64_t> found = thread.Run({SYS_shmget, {Argument(key)}});
   if (found.Is(ENOENT) && create) return Create(task, thread, key, size, flags);
-  const Segment* segment = TRY(task.kernel().segments().Find(TRY(found)));
+  const Segment* segment = TRY(task.kernel().ipc().segments().Find(TRY(found)));
   if (create && (flags & IPC_EXCL) != 0) return Errno{EEXIST};
   if (size > segment->size) return Errno{EINVAL};
-  TRY(CheckAccess(task.identity(), segment->permissions, flags & kPermissionBits));
+  TRY(CheckIpcAccess(task.identity(), segment->permissions, flags & kIpcModeBits));
   return found;
 }
 
 // The host writes the status, and we mend its owners and mode.
 Result<int64_t> Status(Task& task, StoppedThread& thread, int id, int command,
                        GuestPtr<shmid_ds> out) {
-  Segments& segments = task.kernel().segments();
-  const ipc_perm kept =
-      TRY(command == IPC_STAT ? segments.Find(id) : segments.FindInSlot(id))->permissions;
-  if (command != SHM_STAT_ANY) TRY(CheckAccess(task.identity(), kept, S_IROTH));
+  Segments& segments = task.kernel().ipc().segments();
+  const Segment& segment = *TRY(command == IPC_STAT ? segments.Find(id) : segments.FindInSlot(id));
+  if (command != SHM_STAT_ANY) TRY(CheckIpcAccess(task.identity(), segment.permissions, S_IROTH));
   const int64_t result =
       TRY(thread.Run({SYS_shmctl, {Argument(id), Argument(command), out.address}}));
   shmid_ds status = TRY(task.memory().Read(out));
-  status.shm_perm.uid = kept.uid;
-  status.shm_perm.gid = kept.gid;
-  status.shm_perm.cuid = kept.cuid;
-  status.shm_perm.cgid = kept.cgid;
-  status.shm_perm.mode = (status.shm_perm.mode & ~kPermissionBits) | kept.mode;
+  segment.Mend(status);
   TRY(task.memory().Write(out, status));
   return result;
 }
@@ -108,13 +83,11 @@ Result<int64_t> SegmentLimits(Task& task, StoppedThread& thread, GuestPtr<shminf
   return last_slot;
 }
 
-Outcome SetPermissions(Task& task, int id, GuestPtr<shmid_ds> request) {
+Outcome SetOwners(Task& task, int id, GuestPtr<shmid_ds> request) {
   const ipc_perm wanted = TRY(task.memory().Read(request)).shm_perm;
-  ipc_perm& kept = TRY(FindOwned(task, id, CAP_SYS_ADMIN))->permissions;
-  if (wanted.uid == ~uid_t{0} || wanted.gid == ~gid_t{0}) return Errno{EINVAL};
-  kept.uid = wanted.uid;
-  kept.gid = wanted.gid;
-  kept.mode = wanted.mode & kPermissionBits;
+  Segment& segment = *TRY(FindOwned(task, id, CAP_SYS_ADMIN));
+  TRY(SetPermissions(segment.permissions, wanted));
+  segment.changed = time(nullptr);
   return platform::Return{0};
 }
 
@@ -129,7 +102,8 @@ Outcome SysShmget(Task& task, int key, uint64_t size, Bits flags) {
 Outcome SysShmat(Task& task, int id, GuestBuffer /*address*/, Bits flags) {
   const unsigned wanted = S_IROTH | ((flags.value & SHM_RDONLY) != 0 ? 0 : S_IWOTH) |
                           ((flags.value & SHM_EXEC) != 0 ? S_IXOTH : 0);
-  TRY(CheckAccess(task.identity(), TRY(task.kernel().segments().Find(id))->permissions, wanted));
+  TRY(CheckIpcAccess(task.identity(), TRY(task.kernel().ipc().segments().Find(id))->permissions,
+                     wanted));
   return platform::Continue{};
 }
 
@@ -147,7 +121,7 @@ Outcome SysShmctl(Task& task, int id, int command, GuestBuffer buffer) {
         return SegmentLimits(caller, thread, {buffer.address});
       });
     case IPC_SET:
-      return SetPermissions(task, id, {buffer.address});
+      return SetOwners(task, id, {buffer.address});
     case IPC_RMID:
     case SHM_LOCK:
     case SHM_UNLOCK:

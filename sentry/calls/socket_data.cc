@@ -14,6 +14,7 @@
 #include <climits>
 
 #include "netstack/stack.h"
+#include "sentry/call_timeout.h"
 #include "sentry/calls/calls.h"
 #include "sentry/kernel.h"
 #include "sentry/socket_call.h"
@@ -83,8 +84,8 @@ Result<std::string> Gather(const SocketCall& call, std::span<const iovec> pieces
   if (TotalSize(pieces) > kMaxDatagram && call->type() != SOCK_STREAM) return Errno{EMSGSIZE};
   std::string bytes;
   for (const iovec& piece : pieces) {
-    bytes += TRY(CopyBytes(call.task().memory(), AddressOf(piece.iov_base),
-                           std::min(piece.iov_len, kMaxDatagram - bytes.size())));
+    bytes += TRY(call.task().memory().ReadBytes(
+        AddressOf(piece.iov_base), std::min(piece.iov_len, kMaxDatagram - bytes.size())));
   }
   return bytes;
 }
@@ -100,7 +101,7 @@ Result<> BorrowRights(Task& task, std::string_view numbers, std::vector<OwnedFd>
 Result<> CopyControls(Task& task, const msghdr& header, Datagram& datagram) {
   if (header.msg_controllen > kMaxControl) return Errno{ENOBUFS};
   const std::string all =
-      TRY(CopyBytes(task.memory(), AddressOf(header.msg_control), header.msg_controllen));
+      TRY(task.memory().ReadBytes(AddressOf(header.msg_control), header.msg_controllen));
   for (std::string_view rest = all; rest.size() >= sizeof(cmsghdr);) {
     const auto control = netstack::FromBytes<cmsghdr>(rest);
     if (control.cmsg_len < sizeof control || control.cmsg_len > rest.size()) return Errno{EINVAL};
@@ -148,7 +149,7 @@ Result<Datagram> ReceiveInto(const SocketCall& call, std::span<const iovec> piec
   std::string_view rest = datagram.bytes;
   for (const iovec& piece : pieces) {
     const std::string_view part = rest.substr(0, piece.iov_len);
-    TRY(WriteBytes(call.task().memory(), AddressOf(piece.iov_base), part));
+    TRY(call.task().memory().WriteBytes(AddressOf(piece.iov_base), part));
     rest.remove_prefix(part.size());
   }
   return datagram;
@@ -178,14 +179,14 @@ Result<size_t> ReceiveMessage(const SocketCall& call, msghdr header, uint64_t at
   if (header.msg_name != nullptr && header.msg_namelen > INT_MAX) return Errno{EINVAL};
   const Datagram datagram = TRY(ReceiveInto(call, TRY(CopyPieces(memory, header)), flags));
   if (header.msg_name != nullptr) {
-    TRY(WriteBytes(memory, AddressOf(header.msg_name),
-                   datagram.address.substr(0, header.msg_namelen)));
+    TRY(memory.WriteBytes(AddressOf(header.msg_name),
+                          datagram.address.substr(0, header.msg_namelen)));
     header.msg_namelen = datagram.address.size();
   }
   header.msg_flags = datagram.size > datagram.bytes.size() ? MSG_TRUNC : 0;
   const size_t room = header.msg_control != nullptr ? header.msg_controllen : 0;
   const std::string controls = PackControls(datagram, room, header.msg_flags);
-  TRY(WriteBytes(memory, AddressOf(header.msg_control), controls));
+  TRY(memory.WriteBytes(AddressOf(header.msg_control), controls));
   header.msg_controllen = controls.size();
   TRY(memory.Write(GuestPtr<msghdr>{at}, header));
   return SizeToReturn(datagram, flags);
@@ -200,9 +201,9 @@ Result<> MendName(Kernel& kernel, const GuestMemory& memory, const NameSlot& slo
   std::string name = known.value_or("");
   if (!known && size <= room) {
     const Kernel::Lock lock(kernel);
-    name = kernel.network().GuestName(TRY(CopyBytes(memory, slot.name.address, size)));
+    name = kernel.network().GuestName(TRY(memory.ReadBytes(slot.name.address, size)));
   }
-  TRY(WriteBytes(memory, slot.name.address, name.substr(0, room)));
+  TRY(memory.WriteBytes(slot.name.address, name.substr(0, room)));
   return memory.Write(slot.size, static_cast<int>(name.size()));
 }
 
@@ -251,8 +252,9 @@ Outcome SysSendto(Task& task, GuestFd fd, GuestBytes buffer, size_t size, Bits f
     const auto number = static_cast<uint64_t>(platform::Number(fd));
     return Continue{platform::Call{SYS_sendto, {number, buffer.address, size, flags.value}}};
   }
+  if ((given & MSG_OOB) != 0) return Errno{EOPNOTSUPP};
   if (size > kMaxDatagram) return Errno{EMSGSIZE};
-  datagram.bytes = TRY(CopyBytes(task.memory(), buffer.address, size));
+  datagram.bytes = TRY(task.memory().ReadBytes(buffer.address, size));
   return FinishSend(call, given, call->Send(call.loan(), datagram));
 }
 
@@ -307,7 +309,8 @@ Outcome SysRecvmsg(Task& task, GuestFd fd, GuestBuffer message, Bits flags) {
 }
 
 Outcome SysRecvmmsg(Task& task, GuestFd fd, GuestBuffer messages, unsigned count, Bits flags,
-                    GuestBuffer /*timeout*/) {
+                    GuestBuffer timeout) {
+  if (!timeout.null()) TRY(CopyTimeout(task.memory(), {timeout.address}));
   const SocketCall call = TRY(SocketCall::Begin(task, fd));
   const auto batch =
       TRY(CopyArray<mmsghdr>(task.memory(), messages.address, std::min(count, 1U * IOV_MAX)));

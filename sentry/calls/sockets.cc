@@ -45,7 +45,7 @@ Result<> ListInterfaces(Task& task, GuestPtr<ifconf> argument) {
       entries += netstack::BytesOf(entry);
   }
   if (request.ifc_buf != nullptr) {
-    TRY(WriteBytes(task.memory(), reinterpret_cast<uint64_t>(request.ifc_buf), entries));
+    TRY(task.memory().WriteBytes(reinterpret_cast<uint64_t>(request.ifc_buf), entries));
   }
   request.ifc_len = static_cast<int>(entries.size());
   return task.memory().Write(argument, request);
@@ -138,7 +138,7 @@ Outcome SysGetsockopt(Task& task, GuestFd fd, int level, int name, GuestBuffer v
     return Errno{ERANGE};
   }
   const std::string fitting = whole.substr(0, room);
-  TRY(WriteBytes(task.memory(), value.address, fitting));
+  TRY(task.memory().WriteBytes(value.address, fitting));
   TRY(task.memory().Write(size, static_cast<int>(fitting.size())));
   return platform::Return{0};
 }
@@ -148,12 +148,14 @@ Result<> SysSetsockopt(Task& task, GuestFd fd, int level, int name, GuestBuffer 
   if (size < 0) return Errno{EINVAL};
   return call->SetOption(
       call.loan(), level, name,
-      TRY(CopyBytes(task.memory(), value.address, std::min(size, kLongestOption))));
+      TRY(task.memory().ReadBytes(value.address, std::min(size, kLongestOption))));
 }
 
 Outcome SocketIoctl(Task& task, GuestFd fd, uint32_t request, uint64_t argument) {
-  if (!SocketCall::Begin(task, fd).ok()) return Errno{ENOTTY};
-  if (request == SIOCATMARK) return platform::Continue{};  // It only writes an int.
+  const Result<SocketCall> call = SocketCall::Begin(task, fd);
+  if (!call.ok()) return Errno{ENOTTY};
+  if (request == SIOCATMARK && (*call)->type() == SOCK_STREAM)
+    return platform::Continue{};  // It only writes an int.
   if (request == SIOCGIFCONF) {
     TRY(ListInterfaces(task, {argument}));
     return platform::Return{0};

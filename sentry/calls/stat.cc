@@ -91,7 +91,10 @@ Result<> SysFaccessat2(Task& task, GuestFd directory, GuestString path, int acce
   TRY(flags.AllowOnly(AT_EACCESS | AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH));
   const fs::Credentials who =
       flags.Has(AT_EACCESS) ? task.identity().ForFiles() : task.identity().ForAccess();
-  const fs::Caller caller{task.caller().view, who, task.context().root, task.Asker().onlooker};
+  const fs::Caller caller{.view = task.kernel().view(),
+                          .credentials = who,
+                          .chroot = task.context().root,
+                          .onlooker = task.Asker().onlooker};
   const Target target = TRY(Resolve(task, caller, directory, TRY(CopyPath(task, path)), flags));
   TRY(fs::Access(caller, *target, access));
   if (access != F_OK || target->is_directory()) Publish(task, target, access);

@@ -78,6 +78,7 @@ Context FastLane::ContextOf(AddressSpace& space) {
     context = {0, 0, Context::kUnknown, Context::kUnknown, Context::kUnknown, Context::kUnknown};
   }
   if (space.takes_locks) context.directory = 0;
+  context.closed = space.debugged ? 1 : 0;
   context.not_before = space.told.not_before;
   return context;
 }

@@ -49,7 +49,7 @@ bool IsNamedNow(fs::Node& node) {
 
 bool AllowsAnyone(fs::Node& node, int access) {
   const Result<fs::Attributes> attributes = node.StatRecent();
-  return attributes.ok() && (~attributes->mode & access * 0111) == 0;
+  return attributes.ok() && attributes->acl.empty() && (~attributes->mode & access * 0111) == 0;
 }
 
 Kind KindOf(const fs::Node* node) {

@@ -6,6 +6,7 @@
 #include <cinttypes>
 #include <cstdio>
 #include <optional>
+#include <sstream>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
@@ -80,6 +81,25 @@ std::vector<uint64_t> MappedInodes(const Task& task) {
     if (const auto mapping = Parse(line)) inodes.push_back(mapping->inode);
   }
   return inodes;
+}
+
+Result<std::vector<Region>> RegionsOf(Task& task) {
+  std::vector<Region> regions;
+  for (const std::string& line : TRY(Lines(task, "smaps"))) {
+    if (std::optional<Mapping> mapping = Parse(line)) {
+      if (mapping->inode != 0) Translate(task.kernel().open_files(), *mapping);
+      Region& region = regions.emplace_back(Region{.name = mapping->name});
+      char dash = 0;
+      std::istringstream(mapping->range) >> std::hex >> region.start >> dash >> region.end >>
+          region.permissions >> region.offset;
+    } else if (line.starts_with("Anonymous:") || line.starts_with("Swap:")) {
+      regions.back().has_own_pages |= !line.ends_with(" 0 kB");
+    } else if (line.starts_with("VmFlags:")) {
+      regions.back().excluded_from_dumps =
+          line.find(" dd") != std::string::npos || line.find(" io") != std::string::npos;
+    }
+  }
+  return regions;
 }
 
 Result<std::string> GuestMaps(Task& task, const std::string& file) {

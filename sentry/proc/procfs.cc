@@ -8,6 +8,7 @@
 #include "absl/strings/escaping.h"
 #include "base/strings.h"
 #include "netstack/info/proc_net.h"
+#include "sentry/ipc/ipc.h"
 #include "sentry/kernel.h"
 #include "sentry/proc/machine.h"
 #include "sentry/proc/task_directory.h"
@@ -51,10 +52,8 @@ Result<std::string> NewUuid() {
 void AddSelfLinks(ProcRoot& root, Kernel& kernel, const fs::SyntheticFs& proc) {
   for (const bool thread : {false, true}) {
     const auto target = [&kernel, thread]() -> Result<std::string> {
-      Task* leader = kernel.Find(kernel.current().process().leader);
-      if (leader == nullptr) return Errno{ENOENT};
-      return thread ? Cat(leader->guest_tid(), "/task/", kernel.current().guest_tid())
-                    : Cat(leader->guest_tid());
+      Task& task = kernel.current();
+      return thread ? Cat(task.guest_pid(), "/task/", task.guest_tid()) : Cat(task.guest_pid());
     };
     root.Add(thread ? "thread-self" : "self", S_IFLNK,
              [&proc, target]() -> Result<fs::SyntheticPtr> {
@@ -65,7 +64,8 @@ void AddSelfLinks(ProcRoot& root, Kernel& kernel, const fs::SyntheticFs& proc) {
   root.AddSymlink("net", "self/net");
 }
 
-void AddSettings(ProcRoot& root, const KernelConfig& config) {
+void AddSettings(ProcRoot& root, Kernel& kernel) {
+  const KernelConfig& config = kernel.config();
   for (const auto& [path, text] : config.facts.settings()) {
     if (path.starts_with("/proc/")) root.AddText(path.substr(6), text);
   }
@@ -79,9 +79,12 @@ void AddSettings(ProcRoot& root, const KernelConfig& config) {
   add("kernel/domainname", config.domainname);
   add("kernel/cap_last_cap", kLastCapability);
   add("kernel/ngroups_max", kMaxGroups);
-  add("kernel/shmall", Segments::MaxPages());
-  add("kernel/shmmax", Segments::MaxBytes());
-  add("kernel/shmmni", Segments::kMaxCount);
+  add("kernel/core_pattern", "core");
+  add("kernel/core_uses_pid", 0);
+  add("kernel/overflowuid", 65534);
+  add("kernel/overflowgid", 65534);
+  for (const auto& [path, text] : kernel.ipc().Limits()) add(path, text);
+  add("fs/suid_dumpable", 0);
   add("fs/protected_hardlinks", 1);
   add("fs/protected_symlinks", 0);
   add("fs/inotify/max_user_instances", fs::Watches::kMaxQueues);
@@ -89,6 +92,7 @@ void AddSettings(ProcRoot& root, const KernelConfig& config) {
   add("fs/inotify/max_queued_events", fs::Watches::kMaxQueuedEvents);
   for (const auto& [path, text] : netstack::info::NetSettings())
     root.AddText("sys/net/" + path, text);
+  for (const auto& [path, text] : config.sysctls) add(path, text);
   root.AddFile("sys/kernel/random/uuid", NewUuid);
   root.AddFile("sys/kernel/random/boot_id", [id = NewUuid()] { return id; });
 }
@@ -109,7 +113,7 @@ fs::NodePtr MakeProcfs(Kernel& kernel, const fs::SyntheticFs& proc) {
   const KernelConfig& config = kernel.config();
   auto root = std::make_shared<ProcRoot>(kernel, proc);
   AddSelfLinks(*root, kernel, proc);
-  AddSettings(*root, config);
+  AddSettings(*root, kernel);
   for (const char* name : {"uptime", "vmstat"}) {
     root->AddFile(name, [&config, name] { return config.facts.Read(Cat("/proc/", name)); });
   }
@@ -121,9 +125,15 @@ fs::NodePtr MakeProcfs(Kernel& kernel, const fs::SyntheticFs& proc) {
                 Cat("Linux version ", config.facts.release(), " ", kKernelVersion, "\n"));
   root->AddText("cmdline", "\n");
   root->AddText("cgroups", ControllersText(config.facts.limits()));
-  root->AddText("filesystems",
-                "nodev\tsysfs\nnodev\tproc\nnodev\ttmpfs\nnodev\tdevpts\nnodev\tcgroup2\n"
-                "\tpicket\n\thostfs\n");
+  root->AddText("filesystems", FileSystemsText());
+  root->AddFile("locks", [&kernel]() -> Result<std::string> { return LocksText(kernel); });
+  Ipc& ipc = kernel.ipc();
+  root->AddFile("sysvipc/msg", [&ipc]() -> Result<std::string> { return ipc.MessagesText(); });
+  root->AddFile("sysvipc/sem", [&ipc]() -> Result<std::string> { return ipc.SemaphoresText(); });
+  root->AddFile("sysvipc/shm", [&ipc]() -> Result<std::string> { return ipc.SegmentsText(); });
+  // The sandbox has none of these things.
+  root->AddText("swaps", "Filename\t\t\t\tType\t\tSize\t\tUsed\t\tPriority\n");
+  for (const char* name : {"diskstats", "modules", "partitions"}) root->AddText(name, "");
   return root;
 }
 

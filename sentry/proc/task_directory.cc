@@ -4,10 +4,10 @@
 // namespace. The rest are written here.
 
 #include "sentry/proc/task_directory.h"
-#include "platform/tether.h"
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <unistd.h>
 
 #include <array>
@@ -16,6 +16,7 @@
 #include "base/strings.h"
 #include "netstack/info/proc_net.h"
 #include "netstack/stack.h"
+#include "platform/tether.h"
 #include "sentry/kernel.h"
 #include "sentry/proc/maps.h"
 #include "sentry/proc/texts.h"
@@ -30,17 +31,33 @@ struct RealEntry {
   mode_t permissions;
 };
 
-constexpr std::array<RealEntry, 11> kRealFiles = {{{"cmdline", 0444},
-                                                   {"comm", 0644},
-                                                   {"environ", 0400},
-                                                   {"io", 0400},
-                                                   {"limits", 0444},
-                                                   {"oom_adj", 0644},
-                                                   {"oom_score", 0444},
-                                                   {"oom_score_adj", 0644},
-                                                   {"smaps_rollup", 0444},
-                                                   {"statm", 0444},
-                                                   {"schedstat", 0444}}};
+// Those that only the owner may read are also only for who may inspect the task.
+constexpr auto kRealFiles = std::to_array<RealEntry>({{"clear_refs", 0200},
+                                                      {"cmdline", 0444},
+                                                      {"comm", 0644},
+                                                      {"coredump_filter", 0644},
+                                                      {"environ", 0400},
+                                                      {"io", 0400},
+                                                      {"limits", 0444},
+                                                      {"mem", 0600},
+                                                      {"oom_adj", 0644},
+                                                      {"oom_score", 0444},
+                                                      {"oom_score_adj", 0644},
+                                                      {"pagemap", 0400},
+                                                      {"personality", 0400},
+                                                      {"schedstat", 0444},
+                                                      {"smaps_rollup", 0444},
+                                                      {"statm", 0444}});
+
+// All tasks are in one of each. Their numbers are those of Linux's first ones.
+constexpr auto kNamespaceNumbers =
+    std::to_array<std::pair<const char*, uint64_t>>({{"cgroup", 4026531835},
+                                                     {"ipc", 4026531839},
+                                                     {"mnt", 4026531841},
+                                                     {"net", 4026531840},
+                                                     {"pid", 4026531836},
+                                                     {"user", 4026531837},
+                                                     {"uts", 4026531838}});
 
 std::optional<int> NumberOf(std::string_view name) {
   int number = 0;
@@ -84,14 +101,43 @@ struct Subject {
 
 class RealFile final : public fs::SyntheticNode {
  public:
-  RealFile(const fs::SyntheticFs& proc, int real, std::string path, mode_t permissions)
-      : SyntheticNode(proc, S_IFREG | permissions), real_(real), path_(std::move(path)) {}
+  RealFile(const fs::SyntheticFs& proc, Subject subject, RealEntry entry)
+      : SyntheticNode(proc, S_IFREG | entry.permissions),
+        subject_(std::move(subject)),
+        entry_(entry) {}
 
-  Result<OwnedFd> Open(int flags) override { return OpenAt(real_, path_, flags); }
+  Result<OwnedFd> Open(int flags) override {
+    const Task* task = subject_.Find();
+    if ((entry_.permissions & 0444) == 0400 &&
+        (task == nullptr || !subject_.kernel.current().MayInspect(*task))) {
+      return Errno{EACCES};
+    }
+    return OpenAt(subject_.real(), subject_.folder + entry_.name, flags);
+  }
 
  private:
-  int real_;
-  std::string path_;
+  Subject subject_;
+  RealEntry entry_;
+};
+
+// Good for telling that two tasks share a namespace, and no more.
+class NamespaceNode final : public fs::Node {
+ public:
+  NamespaceNode(const char* kind, uint64_t number) : Node(S_IFREG), kind_(kind), number_(number) {}
+
+  std::string DisplayPath() const override { return Cat(kind_, ":[", number_, "]"); }
+  Result<fs::Attributes> Stat() override {
+    return fs::Attributes{.mode = S_IFREG | 0444, .inode = number_};
+  }
+  Result<struct statfs> StatFs() override {
+    struct statfs info {};
+    info.f_type = NSFS_MAGIC;
+    return info;
+  }
+
+ private:
+  const char* kind_;
+  uint64_t number_;
 };
 
 // Leads straight to a file that a task holds, whatever has become of its name.
@@ -178,12 +224,17 @@ Result<fs::NodePtr> NodeOfDescriptor(Task& task, GuestFd fd, bool lasting) {
 }
 
 void AddLinks(fs::SyntheticDirectory& directory, const Subject& subject) {
-  const auto add = [&](const char* name, const MagicLink::Finder& find) {
+  const auto add = [&](const std::string& name, const MagicLink::Finder& find) {
     directory.Add(name, S_IFLNK, [=] { return subject.Make<MagicLink>(subject, find); });
   };
   add("cwd", [](Task& task, bool) -> Result<fs::NodePtr> { return task.context().directory; });
   add("exe", [](Task& task, bool) -> Result<fs::NodePtr> { return task.process().program; });
   add("root", [](Task& task, bool) -> Result<fs::NodePtr> { return task.caller().root(); });
+  for (const auto& entry : kNamespaceNumbers) {
+    add(Cat("ns/", entry.first), [entry](Task&, bool) -> Result<fs::NodePtr> {
+      return fs::NodePtr(std::make_shared<NamespaceNode>(entry.first, entry.second));
+    });
+  }
 }
 
 void AddDescriptors(fs::SyntheticDirectory& directory, const Subject& subject) {
@@ -211,9 +262,8 @@ void AddDescriptors(fs::SyntheticDirectory& directory, const Subject& subject) {
 
 void AddFiles(fs::SyntheticDirectory& directory, const Subject& subject) {
   for (const RealEntry& file : kRealFiles) {
-    directory.Add(file.name, S_IFREG, [subject, file] {
-      return subject.Make<RealFile>(subject.real(), subject.folder + file.name, file.permissions);
-    });
+    directory.Add(file.name, S_IFREG,
+                  [subject, file] { return subject.Make<RealFile>(subject, file); });
   }
   const auto add = [&](const char* name, const fs::GeneratedFile::Generator& generate) {
     directory.Add(name, S_IFREG, [=] { return subject.Make<fs::GeneratedFile>(generate); });
@@ -245,6 +295,10 @@ void AddFiles(fs::SyntheticDirectory& directory, const Subject& subject) {
     return SyntheticPtr(net);
   });
   directory.AddText("cgroup", "0::/\n");
+  for (const char* name : {"uid_map", "gid_map"})
+    directory.AddText(name, "         0          0 4294967295\n");
+  directory.AddText("setgroups", "allow\n");
+  directory.AddText("wchan", "0");
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): a thread's folder has no task/.
@@ -256,7 +310,7 @@ Result<SyntheticPtr> MakeTaskDirectory(const Subject& subject, bool is_thread) {
   AddFiles(directory, subject);
   if (is_thread) {
     directory.Add("children", S_IFREG, [subject] {
-      return subject.Make<RealFile>(subject.real(), subject.folder + "children", 0444);
+      return subject.Make<RealFile>(subject, RealEntry{"children", 0444});
     });
     return node;
   }

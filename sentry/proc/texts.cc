@@ -4,8 +4,10 @@
 #include <sys/sysmacros.h>
 
 #include <map>
+#include <set>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "base/strings.h"
@@ -50,9 +52,28 @@ bool IsListed(const fs::Mount& mount) { return !mount.hidden && !mount.root->rem
 // Waiting for the sentry is running, as far as the guest can tell. Nothing if the host is right.
 std::optional<std::string> StateOf(Task* task, char host_state) {
   if (task == nullptr) return std::nullopt;
+  if (const auto standing = task->standing(); standing && standing->stopped)
+    return "t (tracing stop)";
   if (host_state == 't' && task->stopped) return "T (stopped)";
   if (host_state == 't' || task == &task->kernel().current()) return "R (running)";
   return std::nullopt;
+}
+
+pid_t DebuggerOf(Task* task) {
+  const std::optional<platform::Standing> standing =
+      task != nullptr ? task->standing() : std::nullopt;
+  Task* debugger = standing ? task->kernel().Find(standing->debugger) : nullptr;
+  return debugger != nullptr ? debugger->guest_tid() : 0;
+}
+
+// "lock:\t1: POSIX  ADVISORY  WRITE 7 fe:00:12 0 EOF" names the host's file, in its last field but
+// two.
+std::string WithFile(absl::string_view lock, const fs::Attributes& file) {
+  std::vector<std::string> words = absl::StrSplit(lock, ' ');
+  if (words.size() < 3) return "";
+  words[words.size() - 3] =
+      absl::StrFormat("%02x:%02x:%d", major(file.device), minor(file.device), file.inode);
+  return absl::StrJoin(words, " ");
 }
 
 }  // namespace
@@ -79,7 +100,7 @@ std::string GuestStatus(Kernel& kernel, Task* task, const std::string& host_stat
   std::string groups;
   for (const gid_t group : identity.ForFiles().groups) groups += Cat(group, " ");
   Fields fields = {{"Umask", absl::StrFormat("%04o", owner.context().umask)},
-                   {"TracerPid", "0"},
+                   {"TracerPid", Cat(DebuggerOf(task))},
                    {"Uid", IdsText(identity.users())},
                    {"Gid", IdsText(identity.groups())},
                    {"Groups", groups.empty() ? " " : groups},
@@ -106,7 +127,39 @@ Result<std::string> GuestFdInfo(Task& task, GuestFd fd) {
   const Descriptor descriptor = TRY(task.Describe(fd));
   if (descriptor.file() == nullptr) return text;
   fs::Node& node = *descriptor.file()->node;
-  return Replace(text, {{"mnt_id", Cat(node.mount().id)}, {"ino", Cat(TRY(node.Stat()).inode)}});
+  const fs::Attributes file = TRY(node.Stat());
+  std::string mended;
+  for (const absl::string_view line : absl::StrSplit(text, '\n', absl::SkipEmpty())) {
+    mended += Cat(line.substr(0, 5) == "lock:" ? WithFile(line, file) : line, "\n");
+  }
+  return Replace(mended, {{"mnt_id", Cat(node.mount().id)}, {"ino", Cat(file.inode)}});
+}
+
+std::string FileSystemsText() {
+  std::string text;
+  for (const FileSystem& kind : kFileSystems)
+    text += Cat(kind.on_disk ? "" : "nodev", "\t", kind.name, "\n");
+  return text;
+}
+
+// The host's own would list other sandboxes' and the host's too.
+std::string LocksText(Kernel& kernel) {
+  std::set<std::string> locks;  // Several descriptors may show one.
+  for (Task* task : kernel.OnePerFileTable()) {
+    const Result<std::vector<GuestFd>> fds = task->ListDescriptors();
+    if (!fds.ok()) continue;
+    for (const GuestFd fd : *fds) {
+      const Result<std::string> info = GuestFdInfo(*task, fd);
+      if (!info.ok()) continue;
+      for (const absl::string_view line : absl::StrSplit(*info, '\n')) {
+        if (line.substr(0, 5) == "lock:") locks.emplace(line.substr(line.find(' ')));
+      }
+    }
+  }
+  std::string text;
+  int number = 0;
+  for (const std::string& lock : locks) text += Cat(++number, ":", lock, "\n");
+  return text;
 }
 
 std::string MountsText(const fs::View& view) {

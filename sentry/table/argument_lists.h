@@ -42,6 +42,9 @@ inline constexpr std::array kClone = {
 inline constexpr std::array kCloseRange = {
     Allowed{"no CLOSE_RANGE_UNSHARE", HasNone(2, CLOSE_RANGE_UNSHARE)}};
 
+inline constexpr std::array kOfCaller = {Allowed{"a pid of 0", IntIs(0, 0)}};
+inline constexpr std::array kPriorityOfCaller = {Allowed{"a `who` of 0", IntIs(1, 0)}};
+
 inline constexpr std::array kLseek = {
     Allowed{"an offset other than 0", IsNot(1, 0)},
     Allowed{"not SEEK_SET", IsNot(2, SEEK_SET)}};
@@ -58,12 +61,21 @@ inline constexpr std::array kNoAddress = {Allowed{"no address", HasNone(4, ~uint
 inline constexpr std::array kRecvfrom = {
     Allowed{"no address and no MSG_ERRQUEUE", HasNone(4, ~uint64_t{0}), HasNone(3, MSG_ERRQUEUE)}};
 
+// Newer than the headers of Linux 6.1.
+#ifndef F_DUPFD_QUERY
+#define F_DUPFD_QUERY 1027
+#endif
+#ifndef F_CREATED_QUERY
+#define F_CREATED_QUERY 1028
+#endif
+
 inline constexpr std::array kFcntl = {
     PICKET_IS(1, F_DUPFD), PICKET_IS(1, F_DUPFD_CLOEXEC), PICKET_IS(1, F_GETFD),
     PICKET_IS(1, F_SETFD), PICKET_IS(1, F_GETFL), PICKET_IS(1, F_SETFL), PICKET_IS(1, F_GETOWN),
     PICKET_IS(1, F_SETOWN), PICKET_IS(1, F_GETOWN_EX), PICKET_IS(1, F_SETOWN_EX),
     PICKET_IS(1, F_GETSIG), PICKET_IS(1, F_SETSIG), PICKET_IS(1, F_GETPIPE_SZ),
-    PICKET_IS(1, F_SETPIPE_SZ), PICKET_IS(1, F_GET_SEALS), PICKET_IS(1, F_ADD_SEALS)};
+    PICKET_IS(1, F_SETPIPE_SZ), PICKET_IS(1, F_GET_SEALS), PICKET_IS(1, F_ADD_SEALS),
+    PICKET_IS(1, F_DUPFD_QUERY), PICKET_IS(1, F_CREATED_QUERY)};
 
 // <sys/ioctl.h> defines these with a structure that only the kernel's headers have.
 #undef TCGETS2
@@ -85,7 +97,8 @@ inline constexpr std::array kIoctl = {
     PICKET_IS(1, TIOCOUTQ), PICKET_IS(1, TIOCGWINSZ), PICKET_IS(1, TIOCSWINSZ),
     PICKET_IS(1, TIOCGPTN), PICKET_IS(1, TIOCSPTLCK), PICKET_IS(1, TIOCGPTLCK),
     PICKET_IS(1, TIOCPKT), PICKET_IS(1, TIOCGPKT), PICKET_IS(1, TIOCEXCL), PICKET_IS(1, TIOCNXCL),
-    PICKET_IS(1, TIOCGETD), PICKET_IS(1, TIOCSIG)};
+    PICKET_IS(1, TIOCGETD), PICKET_IS(1, TIOCSIG), PICKET_IS(1, TCGETA), PICKET_IS(1, TCSETA),
+    PICKET_IS(1, TCSETAW), PICKET_IS(1, TCSETAF)};
 
 inline constexpr std::array kPrctl = {
     PICKET_IS(0, PR_SET_NAME), PICKET_IS(0, PR_GET_NAME), PICKET_IS(0, PR_SET_PDEATHSIG),

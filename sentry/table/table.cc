@@ -43,7 +43,7 @@ constexpr SyscallRow Emulate(Named call, Handler handler, Text note = {}) {
   return {call.number, call.name, Route::kEmulate, handler, note};
 }
 
-constexpr SyscallRow EmulateStopped(Named call, Handler handler, Text note) {
+constexpr SyscallRow EmulateStopped(Named call, Handler handler, Text note = {}) {
   SyscallRow row = Emulate(call, handler, note);
   row.wants_stop = true;
   return row;
@@ -63,13 +63,15 @@ constexpr SyscallRow Refuse(Named call, int error, Text reason) {
 }
 
 constexpr Text kExec =
-    "64-bit programs only. Set-id bits have effect only in a container. No ETXTBSY for a file that "
+    "64-bit programs only. Set-id bits have effect only in a container, and in the root's layer. "
+    "No ETXTBSY for a file that "
     "is open for writing.";
 constexpr Text kNoSetIdOnHost = "Outside a container, a host tree gets no set-id bit.";
+constexpr Text kNoMoreThanHost = "No capability lets it raise a hard limit.";
 constexpr Text kRestartsTimeout = "An ignored signal starts the timeout again, once.";
 constexpr Text kSentForCaller =
     "A Unix datagram that is sent to an address does not carry its sender's credentials.";
-constexpr Text kUserXattrs = "Only `user.` attributes. No ACLs.";
+constexpr Text kUserXattrs = "Only `user.` attributes and, in a layer, ACLs.";
 
 constexpr Text kForeign = "For 32-bit code.";
 constexpr Text kHandles = "A file handle is a name that passes the view by.";
@@ -80,8 +82,6 @@ constexpr Text kLittleUsed = "More of the host kernel, for little use.";
 constexpr Text kMounts = "The view's mounts are fixed when it starts.";
 constexpr Text kNoLandlock = "Would judge the host's paths, which the guest does not use.";
 constexpr Text kNoNuma = "As a kernel without NUMA.";
-constexpr Text kNotImplemented = "Not implemented.";
-constexpr Text kNotImplementedFallback = "Not implemented. Callers fall back to openat.";
 constexpr Text kObsolete = "Obsolete.";
 constexpr Text kTooNew = "As Linux 6.1.";
 constexpr Text kUring = "Its operations pass the filter by.";
@@ -163,7 +163,7 @@ constexpr auto kSyscalls = ByNumber(std::to_array<SyscallRow>({
     Emulate(CALL(openat), Bind<SysOpenat>(),
             "Set-id bits that a write would drop go at the open. F_GETFL does not show O_NOFOLLOW "
             "or O_NOATIME. With a full descriptor table, a missing file is ENOENT, not EMFILE."),
-    Refuse(CALL(openat2), ENOSYS, kNotImplementedFallback),
+    Emulate(CALL(openat2), Bind<SysOpenat2>()),
     Emulate(CALL(stat), Bind<SysStat>()),
     Emulate(CALL(lstat), Bind<SysLstat>()),
     EmulateUnless(CALL(fstat), kRealFstat, Bind<SysFstat>(),
@@ -306,24 +306,25 @@ constexpr auto kSyscalls = ByNumber(std::to_array<SyscallRow>({
     Direct(CALL(rseq), "pixx"),
     Direct(CALL(pidfd_open), "ix"),
     Direct(CALL(getrlimit), "ip"),
-    Direct(CALL(setrlimit), "ip"),
-    Direct(CALL(prlimit64), "iipp"),
+    Direct(CALL(setrlimit), "ip", kNoMoreThanHost),
+    DirectOr(CALL(prlimit64), forms::kOfCaller, Bind<SysPrlimit>(), kNoMoreThanHost),
     Direct(CALL(getrusage), "ip"),
     Direct(CALL(times), "p"),
     Direct(CALL(getpriority), "ii"),
-    Direct(CALL(setpriority), "iii"),
+    DirectOr(CALL(setpriority), forms::kPriorityOfCaller, Bind<SysSetpriority>(),
+             "For a group or a user, all guest tasks are one user's."),
     Direct(CALL(ioprio_get), "ii"),
     Direct(CALL(ioprio_set), "iii"),
     Direct(CALL(sched_yield), ""),
     EmulateStopped(CALL(sched_getaffinity), Bind<SysSchedGetaffinity>(),
                    "Under a CPU quota, only as many CPUs as that could keep busy."),
-    EmulateStopped(CALL(sched_setaffinity), Bind<SysSchedSetaffinity>(), ""),
+    EmulateStopped(CALL(sched_setaffinity), Bind<SysSchedSetaffinity>()),
     Direct(CALL(sched_getparam), "ip"),
-    Direct(CALL(sched_setparam), "ip"),
+    DirectOr(CALL(sched_setparam), forms::kOfCaller, Bind<SysSchedSet>()),
     Direct(CALL(sched_getscheduler), "i"),
-    Direct(CALL(sched_setscheduler), "iip"),
+    DirectOr(CALL(sched_setscheduler), forms::kOfCaller, Bind<SysSchedSet>()),
     Direct(CALL(sched_getattr), "ipix"),
-    Direct(CALL(sched_setattr), "ipx"),
+    DirectOr(CALL(sched_setattr), forms::kOfCaller, Bind<SysSchedSet>()),
     Direct(CALL(sched_get_priority_max), "i"),
     Direct(CALL(sched_get_priority_min), "i"),
     Direct(CALL(sched_rr_get_interval), "ip"),
@@ -334,11 +335,13 @@ constexpr auto kSyscalls = ByNumber(std::to_array<SyscallRow>({
     DirectIf(CALL(personality), "x", forms::kPersonality, EINVAL),
     DirectOr(CALL(prctl), forms::kPrctl, Bind<SysPrctl>(),
              "Dumpability, capabilities and no-new-privileges are emulated. Others: EINVAL."),
-    Refuse(CALL(ptrace), EPERM, kNotImplemented),
-    Refuse(CALL(process_vm_readv), EPERM, kNotImplemented),
-    Refuse(CALL(process_vm_writev), EPERM, kNotImplemented),
-    Refuse(CALL(pidfd_getfd), EPERM, kNotImplemented),
-    Refuse(CALL(kcmp), EPERM, kNotImplemented),
+    EmulateStopped(CALL(ptrace), Bind<SysPtrace>(),
+                   "Within the sandbox. No PTRACE_SYSEMU, PTRACE_PEEKSIGINFO or PTRACE_ARCH_PRCTL: "
+                   "EIO. A wait gives no resource usage for a tracee's stop."),
+    Emulate(CALL(process_vm_readv), Bind<SysProcessVm<false>>()),
+    Emulate(CALL(process_vm_writev), Bind<SysProcessVm<true>>()),
+    Emulate(CALL(pidfd_getfd), Bind<SysPidfdGetfd>()),
+    Emulate(CALL(kcmp), Bind<SysKcmp>(), "KCMP_EPOLL_TFD: EOPNOTSUPP. KCMP_FS gives no order."),
     Refuse(CALL(seccomp), ENOSYS, "A guest's filter would break the loader, or outrank Picket's."),
     Refuse(CALL(landlock_create_ruleset), ENOSYS, kNoLandlock),
     Refuse(CALL(landlock_add_rule), ENOSYS, kNoLandlock),
@@ -438,22 +441,25 @@ constexpr auto kSyscalls = ByNumber(std::to_array<SyscallRow>({
                    "At most 4,096 segments and half of the machine's memory. No huge pages."),
     EmulateStopped(CALL(shmat), Bind<SysShmat>(),
                    "A bad id or a lack of permission is reported before a bad address."),
-    EmulateStopped(CALL(shmctl), Bind<SysShmctl>(), "IPC_SET leaves shm_ctime as it was."),
+    EmulateStopped(CALL(shmctl), Bind<SysShmctl>()),
     Direct(CALL(shmdt), "p"),
-    Refuse(CALL(semget), ENOSYS, kNotImplemented),
-    Refuse(CALL(semop), ENOSYS, kNotImplemented),
-    Refuse(CALL(semtimedop), ENOSYS, kNotImplemented),
-    Refuse(CALL(semctl), ENOSYS, kNotImplemented),
-    Refuse(CALL(msgget), ENOSYS, kNotImplemented),
-    Refuse(CALL(msgsnd), ENOSYS, kNotImplemented),
-    Refuse(CALL(msgrcv), ENOSYS, kNotImplemented),
-    Refuse(CALL(msgctl), ENOSYS, kNotImplemented),
-    Refuse(CALL(mq_open), ENOSYS, kNotImplemented),
-    Refuse(CALL(mq_unlink), ENOSYS, kNotImplemented),
-    Refuse(CALL(mq_timedsend), ENOSYS, kNotImplemented),
-    Refuse(CALL(mq_timedreceive), ENOSYS, kNotImplemented),
-    Refuse(CALL(mq_notify), ENOSYS, kNotImplemented),
-    Refuse(CALL(mq_getsetattr), ENOSYS, kNotImplemented),
+    EmulateStopped(CALL(semget), Bind<SysSemget>()),
+    EmulateStopped(CALL(semop), Bind<SysSemop>(),
+                   "SEM_UNDO is by process, whatever CLONE_SYSVSEM says."),
+    EmulateStopped(CALL(semtimedop), Bind<SysSemtimedop>()),
+    EmulateStopped(CALL(semctl), Bind<SysSemctl>()),
+    EmulateStopped(CALL(msgget), Bind<SysMsgget>()),
+    EmulateStopped(CALL(msgsnd), Bind<SysMsgsnd>()),
+    EmulateStopped(CALL(msgrcv), Bind<SysMsgrcv>()),
+    EmulateStopped(CALL(msgctl), Bind<SysMsgctl>()),
+    Emulate(CALL(mq_open), Bind<SysMqOpen>(),
+            "read gives no status line, and /dev/mqueue lists nothing."),
+    Emulate(CALL(mq_unlink), Bind<SysMqUnlink>()),
+    EmulateStopped(CALL(mq_timedsend), Bind<SysMqTimedsend>()),
+    EmulateStopped(CALL(mq_timedreceive), Bind<SysMqTimedreceive>()),
+    Emulate(CALL(mq_notify), Bind<SysMqNotify>(),
+            "A request ends when its process has closed all its descriptors of the queue."),
+    Emulate(CALL(mq_getsetattr), Bind<SysMqGetsetattr>()),
 
     // The system.
     Emulate(CALL(uname), Bind<SysUname>(),
@@ -495,8 +501,8 @@ constexpr auto kSyscalls = ByNumber(std::to_array<SyscallRow>({
     Refuse(CALL(io_submit), ENOSYS, kLittleUsed),
     Refuse(CALL(io_cancel), ENOSYS, kLittleUsed),
     Refuse(CALL(uselib), ENOSYS, kObsolete),
-    Refuse(CALL(ustat), ENOSYS, kObsolete),
-    Refuse(CALL(sysfs), ENOSYS, kObsolete),
+    Emulate(CALL(ustat), Bind<SysUstat>()),
+    Emulate(CALL(sysfs), Bind<SysSysfs>()),
     Refuse(CALL(_sysctl), ENOSYS, kObsolete),
     Refuse(CALL(create_module), ENOSYS, kObsolete),
     Refuse(CALL(get_kernel_syms), ENOSYS, kObsolete),

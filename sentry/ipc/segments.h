@@ -6,13 +6,12 @@
 // the namespace itself before Linux 6.9.
 #pragma once
 
-#include <sys/ipc.h>
 #include <sys/shm.h>
 
 #include <cstdint>
 #include <map>
 
-#include "base/result.h"
+#include "sentry/ipc/id_table.h"
 
 namespace picket::sentry {
 
@@ -25,21 +24,21 @@ class Segments {
   // Whether another of this size may be made. If not, fails as shmget does.
   static Result<> CheckRoom(uint64_t size);
 
-  struct Segment {
-    int id = 0;
+  struct Segment : IpcObject {
     uint64_t size = 0;
-    ipc_perm permissions{};  // Only the owners and the mode.
+    pid_t creator = 0;
+
+    // Puts what is kept here into a status that the host has given.
+    void Mend(shmid_ds& status) const;
   };
 
-  void Add(const Segment& segment) { slots_[segment.id % kSlots] = segment; }
+  void Add(const Segment& segment) { slots_[segment.id % kIpcSlots] = segment; }
   // EINVAL if there is none. The pointer lasts as long as the kernel's lock is held.
   Result<Segment*> Find(int id);
   Result<Segment*> FindInSlot(int slot);
+  std::map<int, shmid_ds> List();  // By id.
 
  private:
-  // An id is a slot, plus a multiple of this that grows as the slot is reused.
-  static constexpr int kSlots = 32768;
-
   // Nothing tells us when a segment goes, so an entry stays until its slot is reused.
   std::map<int, Segment> slots_;
 };

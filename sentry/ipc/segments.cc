@@ -1,13 +1,15 @@
-#include "sentry/segments.h"
+#include "sentry/ipc/segments.h"
 
 #include <sys/sysinfo.h>
 
+#include <algorithm>
+
+#include "platform/abi.h"
+#include "platform/thread_facts.h"
+
 namespace picket::sentry {
-namespace {
 
-constexpr uint64_t kPageSize = 4096;
-
-}  // namespace
+using platform::kPageSize;
 
 uint64_t Segments::MaxPages() {
   struct sysinfo machine {};
@@ -29,9 +31,31 @@ Result<> Segments::CheckRoom(uint64_t size) {
 Result<Segments::Segment*> Segments::FindInSlot(int slot) {
   shmid_ds status{};
   const int id = TRY(Checked(shmctl(slot, SHM_STAT_ANY, &status)));
-  const auto found = slots_.find(id % kSlots);
+  const auto found = slots_.find(id % kIpcSlots);
   if (found == slots_.end() || found->second.id != id) return Errno{EINVAL};
   return &found->second;
+}
+
+void Segments::Segment::Mend(shmid_ds& status) const {
+  status.shm_perm.uid = permissions.uid;
+  status.shm_perm.gid = permissions.gid;
+  status.shm_perm.cuid = permissions.cuid;
+  status.shm_perm.cgid = permissions.cgid;
+  status.shm_perm.mode = (status.shm_perm.mode & ~kIpcModeBits) | permissions.mode;
+  status.shm_ctime = std::max(status.shm_ctime, changed);
+  status.shm_cpid = creator;
+}
+
+std::map<int, shmid_ds> Segments::List() {
+  std::map<int, shmid_ds> all;
+  for (const auto& [slot, segment] : slots_) {
+    shmid_ds status{};
+    if (shmctl(slot, SHM_STAT_ANY, &status) != segment.id) continue;
+    segment.Mend(status);
+    status.shm_lpid = platform::GuestNumberOf(platform::Tid{status.shm_lpid});
+    all[segment.id] = status;
+  }
+  return all;
 }
 
 Result<Segments::Segment*> Segments::Find(int id) {
