@@ -10,7 +10,7 @@ product_packages=(g++ make cmake ninja-build pkg-config libseccomp-dev libabsl-d
   libyaml-cpp-dev libtomlplusplus-dev libc-ares-dev libsystemd-dev libssl-dev)
 test_packages=(ccache libgtest-dev libgmock-dev libbenchmark-dev clang-format clang-tidy-22
   shellcheck git python3 busybox-static procps curl iproute2 openssh-client dropbear-bin
-  libnss-wrapper python3-pip redis-tools openssl e2fsprogs)
+  libnss-wrapper python3-pip redis-tools openssl e2fsprogs gdb strace libpython3.11-testsuite)
 # What tests/engines/ needs beside the engines themselves, which are only unpacked.
 engine_packages=(mmdebstrap musl-tools busybox-static iproute2 libdevmapper1.02.1 libgpgme11)
 # Each comes with a service of its name. The tests start servers of their own.

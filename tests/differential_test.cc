@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -52,8 +53,9 @@ std::vector<Setting> Settings() {
 
 bool Applies(const std::string& probe, const Setting& setting) {
   if (probe.starts_with("root_") && setting.variant.starter != Starter::kRoot) return false;
-  // No set-id bit reaches the host.
-  if (probe.find("setid") != std::string::npos) return setting.place != Place::kWorkspace;
+  // No set-id bit reaches the host, nor any ACL.
+  if (probe.find("setid") != std::string::npos || probe.find("acls") != std::string::npos)
+    return setting.place != Place::kWorkspace;
   // It is slow, and about the platform alone.
   if (probe.starts_with("signals_100000_")) return setting.place == Place::kReview;
   return true;
@@ -61,6 +63,14 @@ bool Applies(const std::string& probe, const Setting& setting) {
 
 bool HostHasIpv6() {
   return Execute({.argv = {"grep", "-qw", "lo", "/proc/net/if_inet6"}}).exit_code == 0;
+}
+
+bool HostWritesPlainCoreFiles() {
+  rlimit limit{};
+  return getrlimit(RLIMIT_CORE, &limit) == 0 && limit.rlim_max >= 1 << 30 &&
+         Execute(
+             {.argv = {"cat", "/proc/sys/kernel/core_pattern", "/proc/sys/kernel/core_uses_pid"}})
+                 .output == "core\n0\n";
 }
 
 std::vector<std::string> Lines(const std::string& text) {
@@ -162,6 +172,9 @@ class Differential : public testing::Test {
     if (const auto obstacle = setting_.variant.Obstacle()) GTEST_SKIP() << *obstacle;
     if (probe_.find("ipv6") != std::string::npos && !HostHasIpv6()) {
       GTEST_SKIP() << "The host has no ::1 to compare with.";
+    }
+    if (probe_ == "core_files" && !HostWritesPlainCoreFiles()) {
+      GTEST_SKIP() << "The host does not write its own core files as `core`.";
     }
     if (NeedsThreadPidfds(probe_, setting_) && !HostHasThreadPidfds()) {
       GTEST_SKIP()

@@ -268,5 +268,18 @@ PROBE(signals_reach_the_guest) {
   InChild([] { asm volatile("int3"); });
 }
 
+PROBE(signals_reader_leaves_during_a_write) {
+  (void)signal(SIGPIPE, SIG_IGN);
+  int ends[2];
+  MUST(pipe(ends));
+  const pid_t reader = Fork([&] { ReadableWithin(ends[0], -1); });
+  close(ends[0]);
+  const std::string bytes(1 << 22, 'x');
+  const ssize_t written = Put(ends[1], bytes);
+  SHOW(written > 0 && written < std::ssize(bytes));
+  SHOW(Put(ends[1], bytes));
+  SHOW(Wait(reader));
+}
+
 }  // namespace
 }  // namespace picket::probes

@@ -28,8 +28,10 @@ void StartAfresh() {
   sigset_t none;
   sigemptyset(&none);
   MUST(sigprocmask(SIG_SETMASK, &none, nullptr));
-  const rlimit no_core_files{};
-  MUST(setrlimit(RLIMIT_CORE, &no_core_files));
+  rlimit core_files{};
+  MUST(getrlimit(RLIMIT_CORE, &core_files));
+  core_files.rlim_cur = 0;
+  MUST(setrlimit(RLIMIT_CORE, &core_files));
   if (geteuid() == 0) LimitRoot();
 }
 

@@ -8,7 +8,8 @@
 // A probe starts in a folder that holds only the seed (seed.h), with umask 022, descriptors 0 to
 // 2 and default signal handling. It is a process of its own, so it need not close or undo anything.
 //
-// The name says where a probe can run: `root_*` needs root, and `*setid*` needs set-id bits.
+// The name says where a probe can run: `root_*` needs root, `*setid*` needs set-id bits, and
+// `*acls*` needs a tree that keeps ACLs.
 #pragma once
 
 #include <cerrno>
