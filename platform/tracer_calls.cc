@@ -93,6 +93,8 @@ Result<> Tracer::OnSyscallStop(Thread& thread) {
     const int64_t more = registers.result();
     Registers total = flight.saved;
     total.SetResult(total.result() + std::max<int64_t>(more, 0));
+    // An error ends it for good. It may have raised SIGPIPE, whose stop must not try again.
+    if (more <= 0 && !IsRestart(more)) total.Skip(total.result());
     TRY(stopped.Restore(total));
     Resume(thread, 0, more > 0);  // To see whether there is more still.
     return Ok{};
