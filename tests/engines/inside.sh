@@ -65,6 +65,11 @@ place_programs() {
   # Copies, which every user can reach and a build does not disturb.
   find "$build/bin" -maxdepth 1 -type f ! -name picket-bench \
     -exec install -t /usr/local/bin {} + 2>/dev/null || true
+  if [[ -v PICKET_TEST_NO_FAST_LANE ]]; then
+    mv /usr/local/bin/picket-oci{,.real}
+    printf '#!/bin/bash\nexec -a picket-oci /usr/local/bin/picket-oci.real --no-fast-lane "$@"\n' |
+      install /dev/stdin /usr/local/bin/picket-oci
+  fi
   install -t /usr/local/bin "$here"/bin/{load-image,start-daemon}
   ln -s "$cache/debian.tar" $state/debian.tar
 }

@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "tests/support/stage.h"
+#include "tests/support/variant.h"
 
 namespace picket::test {
 namespace {
@@ -39,6 +40,7 @@ void FillRoot(const Scratch& folder) {
 TestBundle::TestBundle()
     : id_("test-" + std::filesystem::path(folder_.path()).filename().string()),
       flags_{"--root", folder_.Path("state")} {
+  if (!FastLaneIsOn()) flags_.emplace_back("--no-fast-lane");
   FillRoot(folder_);
   if (const Outcome made = Execute(Oci({"spec"})); made.exit_code != 0) {
     throw std::runtime_error("`spec` failed: " + made.errors);

@@ -33,6 +33,8 @@ Command Testbed::Native(Words argv) const {
 Command Testbed::Picket(const Words& arguments) const {
   Command command = Native({PicketPath()});
   Append(command.argv, arguments);
+  if (!FastLaneIsOn() && !arguments.empty() && arguments[0] == "run")
+    command.argv.insert(command.argv.begin() + 2, "--no-fast-lane");
   command.environment["PICKET_STATE_DIR"] = state_.path();
   return command;
 }

@@ -15,9 +15,7 @@ std::string Variant::Name() const {
 }
 
 std::vector<std::string> Variant::Options() const {
-  std::vector<std::string> options = {"--platform", platform, "--trap", trap_all ? "all" : "names"};
-  if (!FastLaneIsOn()) options.emplace_back("--no-fast-lane");
-  return options;
+  return {"--platform", platform, "--trap", trap_all ? "all" : "names"};
 }
 
 std::optional<uid_t> Variant::User() const {

@@ -17,7 +17,7 @@ enum class Starter {
   kRoot,
 };
 
-// False if PICKET_TEST_NO_FAST_LANE is set, which adds --no-fast-lane to Variant::Options.
+// False if PICKET_TEST_NO_FAST_LANE is set, which gives every sandbox --no-fast-lane.
 bool FastLaneIsOn();
 
 struct Variant {
