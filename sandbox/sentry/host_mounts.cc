@@ -50,9 +50,14 @@ absl::Status Mask(const wire::Spec& spec, const std::string& path) {
   return Explain(masked, "cannot hide " + path + " from the sandbox").status();
 }
 
-absl::StatusOr<std::vector<GrantedTree>> GrantTrees(const wire::Spec& spec) {
+std::vector<std::string> MaskedPaths(const wire::Spec& spec) {
   std::vector<std::string> masked = {"/proc", "/sys"};
   masked.insert(masked.end(), spec.masked_host_paths().begin(), spec.masked_host_paths().end());
+  return masked;
+}
+
+absl::StatusOr<std::vector<GrantedTree>> GrantTrees(const wire::Spec& spec) {
+  std::vector<std::string> masked = MaskedPaths(spec);
   std::vector<GrantedTree> trees(spec.mounts_size());
   const auto grant = [&](bool beneath_mask) -> absl::Status {
     for (int i = 0; i < spec.mounts_size(); ++i) {
@@ -138,16 +143,33 @@ absl::Status SetSysctls(const wire::Spec& spec) {
   return absl::OkStatus();
 }
 
-Result<> Pivot(int proc) {
+// The kernel waits for an RCU grace period for each detached tree that it frees, 4 ms in all. Trees
+// that are attached when the host's root is detached share one. That also parts a tree from the
+// mounts that we have put on it, so one that has a mask is left out.
+void ShareGracePeriod(const wire::Spec& spec, const HostMounts& mounts) {
+  const auto attach = [](const OwnedFd& tree, const std::string& path) {
+    if (tree.valid()) move_mount(tree.get(), "", AT_FDCWD, path.c_str(), MOVE_MOUNT_F_EMPTY_PATH);
+  };
+  for (const auto& [name, device] : mounts.devices) attach(device, "/dev/" + name);
+  const std::vector<std::string> masks = MaskedPaths(spec);
+  for (int i = 0; i < spec.mounts_size(); ++i) {
+    const std::string& path = TreePath(spec.mounts(i));
+    const auto is_inside = [&path](const std::string& mask) { return IsWithin(mask, path); };
+    if (std::ranges::none_of(masks, is_inside)) attach(mounts.trees[i].tree, path);
+  }
+}
+
+Result<> Pivot(const wire::Spec& spec, const HostMounts& mounts) {
   // What the sentry still has open there, its own executable above all, becomes unchangeable.
   TRY(Restrict(TRY(OpenAt(AT_FDCWD, "/", O_PATH)).get(), MOUNT_ATTR_RDONLY));
+  ShareGracePeriod(spec, mounts);
 
   const OwnedFd root = TRY(NewMount("tmpfs", {{"mode", "0111"}, {"size", "1m"}}, kInert));
   const std::string name = platform::loader::kPath + 1;
   TRY(WriteAll(TRY(OpenAt(root.get(), name, O_CREAT | O_EXCL | O_WRONLY, 0555)).get(),
                platform::LoaderImage()));
   TRY(platform::PivotInto(root.get()));
-  return Succeeded(fchdir(proc));
+  return Succeeded(fchdir(mounts.proc.get()));
 }
 
 }  // namespace
@@ -177,8 +199,8 @@ absl::StatusOr<HostMounts> GrantMounts(const wire::Spec& spec) {
   return mounts;
 }
 
-absl::Status EnterEmptyRoot(int proc) {
-  return Explain(Pivot(proc), "cannot leave the host's file system").status();
+absl::Status EnterEmptyRoot(const wire::Spec& spec, const HostMounts& mounts) {
+  return Explain(Pivot(spec, mounts), "cannot leave the host's file system").status();
 }
 
 }  // namespace picket::sandbox

@@ -34,6 +34,6 @@ absl::StatusOr<OwnedFd> MountProcesses();
 
 // Leaves this mount namespace with a read-only root that holds nothing but the loader, and makes
 // `proc` the working directory.
-absl::Status EnterEmptyRoot(int proc);
+absl::Status EnterEmptyRoot(const wire::Spec& spec, const HostMounts& mounts);
 
 }  // namespace picket::sandbox

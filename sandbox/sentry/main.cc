@@ -128,7 +128,7 @@ absl::StatusOr<Walled> BuildWalls(const wire::Spec& spec, const sentry::Trapping
   walled.init = roots[0].tid();
   walled.guest_proc = roots[0].TakeProc();
   walled.max_handles = TRY_STATUS(Explain(SetOwnLimits(), "cannot set up the sentry"));
-  TRY_STATUS(EnterEmptyRoot(walled.mounts.proc.get()));
+  TRY_STATUS(EnterEmptyRoot(spec, walled.mounts));
   for (GuestProcess& root : roots) TRY_STATUS(root.Proceed(platform));
   for (GuestProcess& root : roots) TRY_STATUS(root.AwaitLoader(platform));
   if (spec.container()) {
