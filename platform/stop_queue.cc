@@ -5,8 +5,23 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
+
+#include "platform/thread_facts.h"
 
 namespace picket::platform {
+namespace {
+
+// False if none comes soon.
+bool AwaitChildSignal() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGCHLD);
+  const timespec soon{.tv_nsec = 10'000'000};
+  return sigtimedwait(&signals, nullptr, &soon) > 0;
+}
+
+}  // namespace
 
 bool Stop::ended() const { return !WIFSTOPPED(status); }
 int Stop::signal() const { return WSTOPSIG(status); }
@@ -37,8 +52,13 @@ Result<Stop> StopQueue::WaitFor(Tid tid) {
   if (std::ranges::find(kept_, tid, &Stop::tid) != kept_.end()) return Errno{ESRCH};
   while (true) {
     Stop stop;
-    stop.tid = Tid{
-        TRY(Checked(static_cast<pid_t>(TEMP_FAILURE_RETRY(waitpid(-1, &stop.status, __WALL)))))};
+    stop.tid = Tid{TRY(Checked(waitpid(-1, &stop.status, __WALL | WNOHANG)))};
+    if (stop.tid == Tid{}) {
+      // A resumption can land on the exit stop of a leader that was killed just then. Nothing more
+      // is heard of that one until we have dealt with its threads.
+      if (!AwaitChildSignal() && IsZombie(tid)) return Errno{ESRCH};
+      continue;
+    }
     const bool gone =
         stop.ended() || stop.event() == PTRACE_EVENT_EXIT || stop.event() == PTRACE_EVENT_EXEC;
     if (stop.tid == tid && !gone) return stop;

@@ -35,7 +35,8 @@ class StopQueue {
 
   // Waits for one thread, keeping the others' stops for Poll. (Waiting for it alone could hang: a
   // killed leader is not reported until its threads are reaped.) ESRCH if the thread is dying, or
-  // an exec has replaced it; that stop is kept too.
+  // an exec has replaced it; that stop is kept too. It takes SIGCHLD, so Poll
+  // until there is nothing left afterwards.
   Result<Stop> WaitFor(Tid tid);
 
  private:

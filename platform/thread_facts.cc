@@ -31,6 +31,11 @@ pid_t GuestNumberOf(Tid tid) { return IdInStatus(tid, "NSpid"); }
 pid_t GuestGroupOf(Tid tid) { return IdInStatus(tid, "NSpgid"); }
 Tid ParentOf(Tid tid) { return Tid{IdInStatus(tid, "PPid")}; }
 
+bool IsZombie(Tid tid) {
+  const Result<std::string> status = ReadFileAt(AT_FDCWD, Cat(HostPid(tid), "/status"), 1 << 20);
+  return !status.ok() || status->find("\nState:\tZ") != std::string::npos;
+}
+
 bool HasDefaultAction(Tid tid, int signal) {
   const auto has = [&](const char* set) {
     return (static_cast<uint64_t>(LastNumber(tid, "status", set, 16).value_or(-1)) >> (signal - 1) &

@@ -13,6 +13,8 @@ pid_t GuestNumberOf(Tid tid);
 pid_t GuestGroupOf(Tid tid);
 // The process that its own is a child of.
 Tid ParentOf(Tid tid);
+// True also if it has gone.
+bool IsZombie(Tid tid);
 // Whether its process neither handles nor ignores the signal.
 bool HasDefaultAction(Tid tid, int signal);
 // Whom its descriptor names. EBADF if that is no pidfd, and ESRCH if the task has been reaped.

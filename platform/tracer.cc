@@ -232,7 +232,9 @@ Result<> Tracer::OnExiting(Thread& thread) {
   thread.postponed = nullptr;
   for (PendingSteer& pending : steers_) pending.caller.lost_ |= pending.caller.tid() == tid;
   // Killed in a fork, it has not reported the child, which lives on.
-  if (const Call call = TRY(Registers::Read(tid)).call(); IsFork(call)) {
+  if (const Result<Registers> registers = Registers::Read(tid);
+      registers.ok() && IsFork(registers->call())) {
+    const Call call = registers->call();
     for (const Tid child : TracedChildren(tid)) {
       if (Find(child) == nullptr) Adopt(thread, child, CloneFlags(call) & ~uint64_t{CLONE_THREAD});
     }
@@ -278,11 +280,12 @@ Result<> Tracer::OnExec(Tid leader) {
     threads_[leader].errands = std::move(errands);
   }
   Thread& thread = threads_.at(leader);
+  thread.info = {leader, leader};
   thread.in_flight.reset();
   debuggers_.OnExec(former, leader);
   supervisor_.OnExec(former, leader);
   if (options_.report_results) supervisor_.OnResult(leader, 0);
-  thread.info = {leader, leader, TRY(Registers::Read(leader)).instruction_pointer()};
+  thread.info.loader = TRY(Registers::Read(leader)).instruction_pointer();
   Resume(thread);
   return Ok{};
 }

@@ -84,7 +84,8 @@ class Tracer {
     bool in_vfork = false;
     pid_t vfork_child = 0;  // As the guest knows it, if there is a debugger to tell.
     bool exiting = false;
-    bool offered = false;  // In a stop that its debugger has not ended.
+    bool crashed = false;  // Its process has had its core file.
+    bool offered = false;  // In a stop that its debugger has not ended, or whose end is postponed.
     // The end of that stop, if it came while the thread was held.
     std::function<void()> postponed;
     std::optional<Call> diverted;  // A wait on its way to a seccomp stop: see EnterCall.

@@ -200,6 +200,12 @@ bool Tracer::RunReadySteer() {
   std::optional<Outcome> outcome;
   pending.caller.debugged_ = debuggers_.Traces(pending.caller.tid());
   if (!pending.caller.lost_) outcome = pending.steer.then(pending.caller);
+  if (outcome && pending.fatal_signal != 0) {  // Before the others can run on.
+    Thread& dying = threads_.at(pending.caller.tid());
+    dying.steering = false;
+    Resume(dying, pending.fatal_signal);
+    outcome.reset();
+  }
   for (const Tid tid : pending.steer.others) {
     Thread& other = threads_.at(tid);
     if (--other.holds > 0) continue;
@@ -209,11 +215,7 @@ bool Tracer::RunReadySteer() {
   if (outcome) {
     Thread& thread = threads_.at(pending.caller.tid());
     thread.steering = false;
-    if (pending.fatal_signal != 0) {
-      Resume(thread, pending.fatal_signal);
-    } else {
-      Apply(thread, pending.caller, std::move(*outcome)).IgnoreError();
-    }
+    Apply(thread, pending.caller, std::move(*outcome)).IgnoreError();
   }
   return true;
 }

@@ -83,7 +83,11 @@ Result<> Tracer::Deliver(Thread& thread, const Registers& registers, int signal)
       init_fault_ = signal;
       return Succeeded(kill(HostPid(init_), SIGKILL));
     }
-  } else if (WouldDumpCore(tid, signal)) {
+  } else if (thread.crashed && thread.holds > 0) {  // It must not end the process under the dump.
+    thread.offered = true;
+    thread.postponed = [this, &thread, signal] { Resume(thread, signal); };
+    return Ok{};
+  } else if (!thread.crashed && WouldDumpCore(tid, signal)) {
     DumpCore(thread, registers, signal);
     return Ok{};
   }
@@ -104,6 +108,7 @@ void Tracer::DumpCore(Thread& thread, const Registers& registers, int signal) {
     return Continue{};
   };
   std::vector<Tid> others = ThreadsOf(process);
+  for (const Tid tid : others) threads_.at(tid).crashed = true;
   std::ranges::copy(ThreadsOf(parent), std::back_inserter(others));
   BeginSteer(thread, Stopped(thread, registers, false), {dump, std::move(others)}, signal);
 }

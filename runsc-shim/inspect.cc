@@ -12,6 +12,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/time.h"
+#include "base/descendants.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/strings.h"
@@ -53,32 +54,22 @@ std::string Table(const std::vector<Row>& rows) {
 }
 
 // How many PID namespaces it is in, from ours down. 0 if it has gone.
-size_t Depth(const std::string& pid) {
+size_t Depth(pid_t pid) {
   const Result<std::string> status = ReadFileAt(AT_FDCWD, Cat("/proc/", pid, "/status"), kMaxText);
   const size_t at = status.ok() ? status->find("\nNSpid:") : std::string::npos;
   if (at == std::string::npos) return 0;
   return SplitWords(status->substr(at, status->find('\n', at + 1) - at)).size() - 1;
 }
 
-void AddChildren(const std::string& pid, Row& found) {
-  const Result<OwnedFd> threads = OpenAt(AT_FDCWD, Cat("/proc/", pid, "/task"), O_PATH);
-  const auto entries = threads.ok() ? ListDirectory(threads->get()) : threads.error();
-  if (!entries.ok()) return;
-  for (const DirectoryEntry& thread : *entries) {
-    const Result<std::string> list =
-        ReadFileAt(threads->get(), thread.name + "/children", kMaxText);
-    if (list.ok()) std::ranges::move(SplitWords(*list), std::back_inserter(found));
-  }
-}
-
 // The guest's processes, by our numbers. They are two PID namespaces beneath the monitor.
 Row GuestProcesses(const Container& container) {
   if (!container.Monitor().valid()) return {};
-  Row family = {Cat(container.record().pid)};
-  const size_t guest_depth = Depth(family[0]) + 2;
-  for (size_t i = 0; i < family.size(); ++i) AddChildren(std::string(family[i]), family);
-  std::erase_if(family, [&](const std::string& pid) { return Depth(pid) != guest_depth; });
-  return family;
+  const size_t guest_depth = Depth(container.record().pid) + 2;
+  Row guests;
+  for (const pid_t pid : DescendantsOf(container.record().pid)) {
+    if (Depth(pid) == guest_depth) guests.push_back(Cat(pid));
+  }
+  return guests;
 }
 
 absl::StatusOr<std::string> RunPs(Row arguments) {

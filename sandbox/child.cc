@@ -10,6 +10,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "base/descendants.h"
 #include "base/message.h"
 #include "base/status.h"
 #include "base/strings.h"
@@ -108,6 +109,10 @@ Child::~Child() {
 }
 
 void Child::Kill() const { syscall(SYS_pidfd_send_signal, pidfd_.get(), SIGKILL, nullptr, 0); }
+
+void Child::KillDescendants() const {
+  for (const pid_t pid : DescendantsOf(pid_)) kill(pid, SIGKILL);
+}
 
 Result<int> Child::Reap() {
   pidfd_ = OwnedFd();

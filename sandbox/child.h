@@ -32,6 +32,8 @@ class Child {
   // Readable once the child has ended. For process 1 that is after all of its namespace.
   int exit_fd() const { return pidfd_.get(); }
   void Kill() const;
+  // For one that Kill has not ended: it may be waiting for a lock of the kernel's that they hold.
+  void KillDescendants() const;
   // Waits for the end, and returns the status as waitpid does. Call it once.
   Result<int> Reap();
 

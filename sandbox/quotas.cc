@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <set>
 
-#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
+#include "base/descendants.h"
 #include "base/fd.h"
 #include "base/strings.h"
 #include "policy/limits.h"
@@ -22,7 +22,6 @@ constexpr absl::Duration kShortestPause = absl::Milliseconds(100);
 constexpr int kPauseRatio = 9;
 // Each level holds a descriptor.
 constexpr int kMaxDepth = 256;
-constexpr size_t kMaxProcesses = 65536;
 constexpr int64_t kBlockSize = 512;
 
 // Of the folder `path`, which may change or go meanwhile.
@@ -49,29 +48,11 @@ int64_t SizeBeneath(int parent, const std::string& name, int depth, std::set<ino
   return size;
 }
 
-std::vector<std::string> Descendants() {
-  std::vector<std::string> found = {Cat(getpid())};
-  for (size_t i = 0; i < found.size() && i < kMaxProcesses; ++i) {
-    OwnedFd tasks;
-    for (const DirectoryEntry& task :
-         EntriesOf(AT_FDCWD, Cat("/proc/", found[i], "/task"), tasks)) {
-      const Result<std::string> children =
-          ReadFileAt(tasks.get(), task.name + "/children", 8 * kMaxProcesses);
-      if (!children.ok()) continue;
-      for (const absl::string_view pid : absl::StrSplit(*children, ' ', absl::SkipEmpty())) {
-        found.emplace_back(pid);
-      }
-    }
-  }
-  found.erase(found.begin());
-  return found;
-}
-
 // Of the files on `device` that the sandbox holds open without a name, as temporary files often
 // are.
 int64_t SizeOfNameless(dev_t device, std::set<ino_t>& seen) {
   int64_t size = 0;
-  for (const std::string& pid : Descendants()) {
+  for (const pid_t pid : DescendantsOf(getpid())) {
     OwnedFd folder;
     for (const DirectoryEntry& entry : EntriesOf(AT_FDCWD, Cat("/proc/", pid, "/fd"), folder)) {
       struct stat info {};

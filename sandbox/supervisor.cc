@@ -159,8 +159,9 @@ class Supervisor {
       ExpectEnd();
     }
     if (now >= kill_at_) {
+      if (std::exchange(killed_, true)) sentry_.process.KillDescendants();
       sentry_.process.Kill();
-      kill_at_ = kNever;
+      kill_at_ = now + kEndGrace;
     }
   }
 
@@ -354,6 +355,7 @@ class Supervisor {
   int alarm_ = -1;
   bool started_ = false;
   bool timed_out_ = false;
+  bool killed_ = false;
   bool screen_ended_ = false;
   bool command_stopped_ = false;
   bool stop_requested_ = false;  // We passed on a SIGTSTP, and have not stopped for it yet.

@@ -14,8 +14,9 @@ std::shared_ptr<CallTimeout> CallTimeout::Start(const CallTimeout* earlier, uint
   constexpr absl::Duration kAtOnce = absl::Milliseconds(100);
   const absl::Time now = MonotonicNow();
   const bool continues = earlier != nullptr && earlier->subject_ == subject &&
+                         earlier->limit_ == limit &&
                          now - absl::FromUnixNanos(earlier->paused_at_) < kAtOnce;
-  return std::make_shared<CallTimeout>(subject, continues ? earlier->deadline_ : now + limit,
+  return std::make_shared<CallTimeout>(subject, limit, continues ? earlier->deadline_ : now + limit,
                                        expired);
 }
 

@@ -16,8 +16,8 @@ class CallTimeout final : public platform::Ticket {
   // Of a call that waits on `subject` for `limit`. `earlier` is that of the thread's last wait.
   static std::shared_ptr<CallTimeout> Start(const CallTimeout* earlier, uint64_t subject,
                                             absl::Duration limit, Errno expired);
-  CallTimeout(uint64_t subject, absl::Time deadline, Errno expired)
-      : subject_(subject), deadline_(deadline), expired_(expired) {}
+  CallTimeout(uint64_t subject, absl::Duration limit, absl::Time deadline, Errno expired)
+      : subject_(subject), limit_(limit), deadline_(deadline), expired_(expired) {}
 
   int MillisecondsLeft() const;
 
@@ -26,6 +26,7 @@ class CallTimeout final : public platform::Ticket {
 
  private:
   uint64_t subject_;
+  absl::Duration limit_;
   absl::Time deadline_;
   Errno expired_;
   std::atomic<int64_t> paused_at_ = INT64_MIN;

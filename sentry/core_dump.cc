@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <sys/procfs.h>
 #include <sys/resource.h>
-#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -157,22 +156,54 @@ std::vector<Elf64_Phdr> LayOut(const std::vector<Region>& regions, unsigned filt
   return segments;
 }
 
-// Leaves holes for zeros, and for what cannot be read.
-Result<> CopyMemory(int memory, const Elf64_Phdr& segment, int file, uint64_t limit) {
-  const uint64_t size = std::min(segment.p_filesz, limit - std::min(limit, segment.p_offset));
-  std::string chunk(16 * kPageSize, '\0');
-  for (uint64_t done = 0; done < size;) {
-    const ssize_t got = pread(memory, chunk.data(), std::min(chunk.size(), size - done),
-                              static_cast<off_t>(segment.p_vaddr + done));
-    const std::string_view bytes(chunk.data(), std::max<ssize_t>(got, 0));
-    if (bytes.find_first_not_of('\0') != std::string_view::npos) {
-      TRY(Checked(lseek(file, static_cast<off_t>(segment.p_offset + done), SEEK_SET)));
-      TRY(WriteAll(file, bytes));
+// Copies memory into the file, and leaves holes for zeros and for what cannot be read.
+class MemoryCopier {
+ public:
+  // `room` counts the bytes that are written, as Linux's limit does.
+  MemoryCopier(OwnedFd memory, OwnedFd page_map, int file, uint64_t room)
+      : memory_(std::move(memory)), page_map_(std::move(page_map)), file_(file), room_(room) {}
+
+  // Of `is_sparse` memory, only the pages that have been touched hold anything.
+  Result<> Copy(const Elf64_Phdr& segment, bool is_sparse) {
+    constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62;
+    std::vector<uint64_t> entries;
+    for (uint64_t done = 0; done < segment.p_filesz && room_ > 0 && patience_ > 0;) {
+      entries.assign(std::min<uint64_t>(8192, (segment.p_filesz - done) / kPageSize),
+                     kPresentOrSwapped);
+      if (is_sparse) {
+        TRY(Checked(
+            pread(page_map_.get(), entries.data(), entries.size() * sizeof(uint64_t),
+                  static_cast<off_t>((segment.p_vaddr + done) / kPageSize * sizeof(uint64_t)))));
+      }
+      for (const uint64_t entry : entries) {
+        const bool wanted = (entry & kPresentOrSwapped) != 0;
+        if (wanted) TRY(CopyPage(segment.p_vaddr + done, segment.p_offset + done));
+        patience_ -= wanted ? 16 : 1;
+        done += kPageSize;
+      }
     }
-    done += bytes.empty() ? kPageSize : bytes.size();
+    return Ok{};
   }
-  return Ok{};
-}
+
+ private:
+  Result<> CopyPage(uint64_t address, uint64_t offset) {
+    std::array<char, kPageSize> page{};
+    if (room_ < kPageSize ||
+        pread(memory_.get(), page.data(), page.size(), static_cast<off_t>(address)) <= 0 ||
+        page == decltype(page){}) {
+      return Ok{};
+    }
+    room_ -= kPageSize;
+    return Succeeded(pwrite(file_, page.data(), page.size(), static_cast<off_t>(offset)));
+  }
+
+  OwnedFd memory_;
+  OwnedFd page_map_;
+  int file_;
+  uint64_t room_;
+  // The whole sandbox waits meanwhile. This is 16 GiB of pages, or 256 GiB of untouched ones.
+  int64_t patience_ = int64_t{1} << 26;
+};
 
 Result<OwnedFd> CreateCoreFile(Task& task) {
   const fs::Caller caller = task.caller();
@@ -181,11 +212,8 @@ Result<OwnedFd> CreateCoreFile(Task& task) {
   return TRY(fs::Open(caller, directory, kCoreName, O_CREAT | O_EXCL | O_WRONLY, 0600)).fd;
 }
 
-// No more than the machine's memory in any case: a mapping can be far larger than its pages.
 Result<uint64_t> CoreLimit(const Task& task) {
-  struct sysinfo machine {};
-  TRY(Succeeded(sysinfo(&machine)));
-  uint64_t most = machine.totalram * machine.mem_unit;
+  uint64_t most = RLIM_INFINITY;
   for (const auto resource : {RLIMIT_CORE, RLIMIT_FSIZE}) {
     rlimit limit{};
     TRY(Succeeded(prlimit(platform::HostPid(task.tid()), resource, nullptr, &limit)));
@@ -208,13 +236,19 @@ Result<> WriteCoreFile(Task& task, const platform::Crash& crash) {
   std::string head;
   AppendRaw(head, CoreHeader(segments.size()));
   for (const Elf64_Phdr& segment : segments) AppendRaw(head, segment);
-  const OwnedFd memory = TRY(OpenAt(AT_FDCWD, task.ProcPath() + "mem", O_RDONLY));
+  head = (head + notes).substr(0, limit);
   const OwnedFd file = TRY(CreateCoreFile(task));
-  TRY(WriteAll(file.get(), (head + notes).substr(0, limit)));
-  for (const Elf64_Phdr& segment : std::span(segments).subspan(1))
-    TRY(CopyMemory(memory.get(), segment, file.get(), limit));
-  const uint64_t size = segments.back().p_offset + segments.back().p_filesz;
-  return Succeeded(ftruncate(file.get(), static_cast<off_t>(std::min(size, limit))));
+  TRY(WriteAll(file.get(), head));
+  MemoryCopier copier(TRY(OpenAt(AT_FDCWD, task.ProcPath() + "mem", O_RDONLY)),
+                      TRY(OpenAt(AT_FDCWD, task.ProcPath() + "pagemap", O_RDONLY)), file.get(),
+                      limit - head.size());
+  for (size_t i = 0; i < regions.size(); ++i) {
+    const std::string& name = regions[i].name;
+    TRY(copier.Copy(segments[i + 1], !name.starts_with('/') && name != "[vdso]" &&
+                                         regions[i].permissions.ends_with('p')));
+  }
+  return Succeeded(ftruncate(
+      file.get(), static_cast<off_t>(segments.back().p_offset + segments.back().p_filesz)));
 }
 
 }  // namespace picket::sentry

@@ -31,7 +31,8 @@ void Debuggers::Signal(const Tracee& tracee, int signal) {
 
 void Debuggers::Add(const Attachment& attachment) {
   const bool followed = waits_.Serves(attachment.debugger_process);
-  waits_.Add(attachment.debugger_process, attachment.debugger, attachment.tid, attachment.user);
+  waits_.Add(attachment.debugger_process, attachment.debugger, {attachment.tid, attachment.process},
+             attachment.user);
   if (!followed) follow_(attachment.debugger_process);
   Tracee& tracee = tracees_[attachment.tid] = {attachment, GuestNumberOf(attachment.tid)};
   Publish(tracee);
@@ -56,7 +57,7 @@ std::optional<Standing> Debuggers::StandingOf(Tid tid) const {
 }
 
 Result<> Debuggers::Attach(const Attachment& attachment) {
-  if (Traces(attachment.tid)) return Errno{EPERM};
+  if (Traces(attachment.tid) || IsZombie(attachment.tid)) return Errno{EPERM};
   Add(attachment);
   // One that is in a group stop reports that.
   if (attachment.start != Start::kTraceMe) Interrupt(attachment.tid);

@@ -161,6 +161,7 @@ Result<int64_t> Waits::Report(Tid process, std::list<Ward>::iterator ward, Tid c
 }
 
 // Makes the call itself, without blocking. Returns the child's number, or 0.
+// NOLINTNEXTLINE(misc-no-recursion): once for each stopped child.
 Result<int64_t> Waits::AskKernel(Tid process, StoppedThread& caller, const Request& request) {
   const GuestMemory memory(caller.tid());
   const uint64_t out = request.out != 0 ? request.out : caller.FreeStack(sizeof(siginfo_t));
@@ -171,20 +172,29 @@ Result<int64_t> Waits::AskKernel(Tid process, StoppedThread& caller, const Reque
   if (request.is_waitid) child = TRY(memory.Read(GuestPtr<siginfo_t>{out})).si_pid;
 
   const auto waiter = waiters_.find(process);
-  if (waiter == waiters_.end() || !waiter->second.dumped.contains(child)) return int64_t{child};
-  if ((request.options & WNOWAIT) == 0) waiter->second.dumped.erase(child);
-  Tidy(process);
+  if (child == 0 || waiter == waiters_.end()) return int64_t{child};
   const GuestPtr<int> word{out + (request.is_waitid ? offsetof(siginfo_t, si_code) : 0)};
   const int told = TRY(memory.Read(word));
+  // A tracee's stops are ours to report.
+  if ((request.is_waitid ? told == CLD_STOPPED : WIFSTOPPED(told)) &&
+      (request.options & WNOWAIT) == 0 &&
+      std::ranges::count(waiter->second.wards, child, &Ward::number) > 0) {
+    return AskKernel(process, caller, request);
+  }
+  if (!waiter->second.dumped.contains(child)) return int64_t{child};
+  if ((request.options & WNOWAIT) == 0) waiter->second.dumped.erase(child);
+  Tidy(process);
   if (request.is_waitid ? told == CLD_KILLED : WIFSIGNALED(told)) {
     TRY(memory.Write(word, request.is_waitid ? int{CLD_DUMPED} : told | kCoreFlag));
   }
   return int64_t{child};
 }
 
-void Waits::Add(Tid process, Tid debugger, Tid tid, uid_t user) {
+void Waits::Add(Tid process, Tid debugger, const ThreadInfo& thread, uid_t user) {
+  const Tid tid = thread.tid;
   std::list<Ward>& wards = waiters_[process].wards;
   places_[tid] = {process, wards.insert(wards.end(), {tid, debugger, GuestNumberOf(tid), user})};
+  wards.back().is_child = tid == thread.process && ParentOf(tid) == process;
 }
 
 void Waits::Stopped(Tid tid, int code) {
@@ -224,6 +234,7 @@ void Waits::Renumber(Tid former, Tid leader) {
     Ward& ward = *moved.mapped().ward;
     ward.tid = leader;
     ward.number = GuestNumberOf(leader);
+    ward.is_child = ParentOf(leader) == moved.mapped().process;
     places_[leader] = moved.mapped();
   }
   if (!Serves(leader)) return;

@@ -27,8 +27,8 @@ class Waits {
   bool Takes(Tid process, const Call& call) const;
   Outcome Answer(const ThreadInfo& thread, const Call& call);
 
-  // The thread `debugger` of `process` traces `tid` from now on.
-  void Add(Tid process, Tid debugger, Tid tid, uid_t user);
+  // The thread `debugger` of `process` traces `thread` from now on.
+  void Add(Tid process, Tid debugger, const ThreadInfo& thread, uid_t user);
   // It has stopped. `code` is what its status has above the low byte.
   void Stopped(Tid tid, int code);
   // It goes on. Returns whether its stop had been waited for.

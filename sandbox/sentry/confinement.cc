@@ -127,6 +127,7 @@ void AllowStandIns(AllowList& allow) {
 void AllowSupervision(AllowList& allow) {
   allow.Any({SYS_wait4, SYS_waitid, SYS_process_vm_readv, SYS_process_vm_writev, SYS_pidfd_open,
              SYS_pidfd_getfd, SYS_kill, SYS_tgkill, SYS_getpgid, SYS_prlimit64, SYS_sysinfo});
+  allow.Any({SYS_rt_sigtimedwait});                // platform/stop_queue.cc.
   allow.Any({SYS_sched_setaffinity, SYS_getcpu});  // platform/tether.cc.
   allow.OneOf(SYS_kcmp, 2, {KCMP_FILE, KCMP_VM, KCMP_FILES, KCMP_SIGHAND, KCMP_IO, KCMP_SYSVSEM});
   allow.OneOf(SYS_shmctl, 1, {SHM_INFO, SHM_STAT_ANY});  // sentry/ipc/ only looks.

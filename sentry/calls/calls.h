@@ -129,6 +129,7 @@ Outcome SysLoaderNextFile(Task& task, GuestPtr<platform::loader::Plan> out);
 Outcome SysClone(Task& task, Bits flags, Bits stack, Bits parent_tid, Bits child_tid, Bits tls);
 Outcome SysUnshare(Task& task, Bits flags);
 Outcome SysCloseRange(Task& task, unsigned first, unsigned last, Bits flags);
+Outcome SysPidfdSendSignal(Task& task, GuestFd fd, int signal, GuestBuffer info, unsigned flags);
 
 // system.cc
 Result<> SysUname(Task& task, GuestPtr<utsname> out);

@@ -54,8 +54,8 @@ Outcome TraceMe(Task& task) {
   Task* debugger = task.kernel().Find(task.process().forked_by);
   if (debugger == nullptr || debugger->process().leader != parent)
     debugger = task.kernel().Find(parent);
-  if (debugger == nullptr)
-    return Errno{EPERM};  // A container's first process has no parent inside.
+  // The first process has no parent that could take it on: picket-init, or none inside.
+  if (debugger == nullptr || !debugger->process().program) return Errno{EPERM};
   return BeginTracing(*debugger, task, Debuggers::Start::kTraceMe, 0);
 }
 

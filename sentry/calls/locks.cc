@@ -99,6 +99,11 @@ Outcome SysFcntl(Task& task, GuestFd fd, int command, Bits argument) {
     case F_OFD_SETLK:
     case F_OFD_SETLKW:
       return DescriptionLock(task, fd, command, {argument.value});
+    case F_NOTIFY:
+      TRY(task.DescribeOpen(fd));
+      // With no event it cancels the descriptor's watch, and there can be none.
+      if ((static_cast<uint32_t>(argument.value) & ~DN_MULTISHOT) != 0) return Errno{EINVAL};
+      return platform::Return{0};
     default:
       TRY(task.DescribeOpen(fd));
       return Errno{EINVAL};

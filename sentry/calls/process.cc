@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/numbers.h"
 #include "base/strings.h"
 #include "platform/abi.h"
 #include "platform/stopped_thread.h"
@@ -145,6 +146,20 @@ Outcome SysUnshare(Task& task, Bits flags) {
 // Only CLOSE_RANGE_UNSHARE comes here.
 Outcome SysCloseRange(Task& task, unsigned first, unsigned last, Bits flags) {
   return LeaveFileTable(task, {SYS_close_range, {first, last, flags.value}});
+}
+
+// A folder of /proc serves as a pidfd too, but the guest holds only its stand-in.
+Outcome SysPidfdSendSignal(Task& task, GuestFd fd, int signal, GuestBuffer info, unsigned flags) {
+  const Descriptor descriptor = TRY(task.DescribeOpen(fd));
+  const fs::NodePtr folder = descriptor.file() != nullptr ? descriptor.file()->node : nullptr;
+  uint64_t pid = 0;
+  if (flags != 0 || !folder || folder->mount().type != "proc" ||
+      folder->parent() != folder->mount().root || !absl::SimpleAtoi(folder->name(), &pid)) {
+    return platform::Continue{};
+  }
+  if (!folder->IsCurrent()) return Errno{ESRCH};
+  return platform::Continue{platform::Call{info.null() ? SYS_kill : SYS_rt_sigqueueinfo,
+                                           {pid, static_cast<uint64_t>(signal), info.address}}};
 }
 
 }  // namespace picket::sentry

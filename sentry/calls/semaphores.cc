@@ -125,7 +125,6 @@ Outcome SysSemtimedop(Task& task, int id, GuestBuffer list, unsigned count,
 }
 
 Outcome SysSemop(Task& task, int id, GuestBuffer list, unsigned count) {
-  task.call_timeout.reset();
   return SysSemtimedop(task, id, list, count, {});
 }
 

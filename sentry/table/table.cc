@@ -124,9 +124,9 @@ constexpr auto kSyscalls = ByNumber(std::to_array<SyscallRow>({
     DirectOr(CALL(close_range), forms::kCloseRange, Bind<SysCloseRange>()),
     DirectOr(CALL(lseek), forms::kLseek, Bind<SysLseek>(),
              "A seek to the start makes a file of /proc afresh."),
-    DirectOr(
-        CALL(fcntl), forms::kFcntl, Bind<SysFcntl>(),
-        "Locks are emulated; a threaded process gets no EDEADLK. Leases and F_NOTIFY: EINVAL."),
+    DirectOr(CALL(fcntl), forms::kFcntl, Bind<SysFcntl>(),
+             "Locks are emulated; a threaded process gets no EDEADLK. Taking a lease or a watch: "
+             "EINVAL."),
     DirectOr(CALL(ioctl), forms::kIoctl, Bind<SysIoctl>(),
              "TIOCGPTPEER and interface queries are emulated. TIOCSTI: EPERM. Reflinks: "
              "EOPNOTSUPP. Others: ENOTTY."),
@@ -362,7 +362,7 @@ constexpr auto kSyscalls = ByNumber(std::to_array<SyscallRow>({
     Direct(CALL(tgkill), "iii"),
     Direct(CALL(rt_sigqueueinfo), "iip"),
     Direct(CALL(rt_tgsigqueueinfo), "iiip"),
-    Direct(CALL(pidfd_send_signal), "fipx"),
+    EmulateStopped(CALL(pidfd_send_signal), Bind<SysPidfdSendSignal>()),
     Direct(CALL(sigaltstack), "pp"),
     Direct(CALL(pause), ""),
     Direct(CALL(restart_syscall), ""),

@@ -96,5 +96,18 @@ TEST_P(LifetimeTest, TheSentryIsKilled) {
   ExpectCleanEnd(125);
 }
 
+// A splice that waits holds its pipe's lock, which the sentry then cannot be woken from.
+TEST(StuckSentryTest, TheTimeoutStillEndsTheRun) {
+  const Testbed bed({.platform = "ptrace"});
+  const Words program = {"/usr/bin/python3", "-c", R"(
+import os, socket, threading, time
+ends, (_, pipe) = socket.socketpair(), os.pipe()
+threading.Thread(target=os.splice, args=(ends[0].fileno(), pipe, 1)).start()
+time.sleep(0.2)
+os.open(f"/proc/self/fd/{pipe}", os.O_WRONLY)
+)"};
+  EXPECT_EQ(Execute(bed.Sandboxed(program, {"--timeout", "1s"})).exit_code, 124);
+}
+
 }  // namespace
 }  // namespace picket::test

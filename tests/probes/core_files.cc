@@ -1,6 +1,7 @@
 // Core files. The host must write its own as `core`, in the working directory.
 
 #include <elf.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
@@ -58,6 +59,14 @@ PROBE(core_files) {
     MUST(setrlimit(RLIMIT_CORE, &none));
   })));
   SHOW(TakeCoreFile());
+
+  // The limit counts what is written, and so the stack beyond a vast mapping is still there.
+  SHOW(StatusOfEnd(Crashing(SIGABRT, [] {
+    void* vast = mmap(nullptr, size_t{2} << 30, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    *static_cast<char*>(vast) = 1;
+  })));
+  SHOW(StatusOf("core").st_size > off_t{2} << 30);
 
   const pid_t child = Crashing(SIGBUS, [] {});
   for (const int options : {WEXITED | WNOWAIT, WEXITED}) {

@@ -52,6 +52,7 @@ PROBE(semaphores) {
     const Ticker ticker(SA_RESTART);
     SHOW(Operate(id, {{0, 0, 0}}));
   }
+  SHOW(Operate(id, {{0, 0, 0}}, &soon));
   semid_ds status{};
   SHOW(semctl(id, 0, IPC_STAT, &status));
   SHOW(Join(

@@ -98,6 +98,8 @@ PROBE(open_lowest_number) {
   close(STDIN_FILENO);
   SHOW(open("seed/other", O_RDONLY));
   SHOW(fcntl(4, F_DUPFD_CLOEXEC, 100));
+  SHOW(fcntl(4, F_NOTIFY, DN_MULTISHOT));
+  SHOW(fcntl(99, F_NOTIFY, 0));
   SHOW(dup3(3, 5, O_CLOEXEC));
   SHOW(Describe(5));
   SHOW(ioctl(5, FIONCLEX));

@@ -128,5 +128,22 @@ PROBE(process_orphans) {
   SHOW(Wait(Fork([] {})));
 }
 
+// The kill lands anywhere: in an exec by a thread, or while the sentry is making one act for it.
+PROBE(process_killed_at_any_moment) {
+  int killed = 0;
+  for (int round = 0; round < 150; ++round) {
+    ArmWatchdog();
+    const pid_t child = Fork([round] {
+      StartThread(SleepForever);
+      if (round % 2 == 0) StartThread([] { execlp("sleep", "sleep", "100", nullptr); });
+      while (true) close(open("seed", O_PATH));
+    });
+    usleep(200 + round * 13);
+    MUST(kill(child, SIGKILL));
+    if (Wait(child).find("exit") == std::string::npos) ++killed;
+  }
+  SHOW(killed);
+}
+
 }  // namespace
 }  // namespace picket::probes

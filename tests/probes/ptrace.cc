@@ -392,6 +392,39 @@ PROBE(ptrace_every_call_has_two_stops) {
   SHOW(stops);
 }
 
+PROBE(ptrace_reports_each_thing_once) {
+  int repeated = 0;
+  for (int round = 0; round < 100; ++round) {
+    const pid_t child = Fork(SleepForever);
+    MUST(Ask(PTRACE_ATTACH, child));
+    NextStatus(child);
+    MUST(kill(child, SIGKILL));
+    Ask(PTRACE_CONT, child);
+    NextStatus(child);
+    if (waitpid(-1, nullptr, __WALL | WNOHANG) >= 0) ++repeated;
+  }
+  SHOW(repeated);
+  const pid_t child = Traced(0, [] {});
+  SHOW(Resume(child, PTRACE_DETACH, SIGKILL));
+
+  const pid_t stopping = Traced(0, [] { (void)raise(SIGSTOP); });
+  SHOW(Resume(stopping));
+  SHOW(Resume(stopping, PTRACE_CONT, SIGSTOP));
+  SHOW(waitpid(stopping, nullptr, WUNTRACED | WNOHANG));
+  SHOW(Resume(stopping, PTRACE_KILL));
+}
+
+PROBE(ptrace_refuses_a_dead_leader) {
+  const pid_t child = Fork([] {
+    StartThread(SleepForever);
+    syscall(SYS_exit, 0);
+  });
+  while (!Field(ProcOf(child, "status"), "State").starts_with("Z")) usleep(1000);
+  SHOW(Ask(PTRACE_SEIZE, child));
+  MUST(kill(child, SIGKILL));
+  SHOW(Wait(child));
+}
+
 long Copy(long call, pid_t pid, std::vector<iovec> local, std::vector<iovec> remote,
           long flags = 0) {
   return syscall(call, pid, local.data(), local.size(), remote.data(), remote.size(), flags);
@@ -439,6 +472,18 @@ PROBE(other_descriptors) {
   MUST(kill(child, SIGKILL));
   SHOW(Wait(child));
   SHOW(syscall(SYS_pidfd_getfd, pidfd, file, 0));
+}
+
+PROBE(other_signalled_by_descriptor) {
+  for (const bool by_folder : {false, true}) {
+    const pid_t child = Fork(SleepForever);
+    const long fd = MUST(by_folder ? open(ProcOf(child, "").c_str(), O_DIRECTORY)
+                                   : syscall(SYS_pidfd_open, child, 0));
+    SHOW(syscall(SYS_pidfd_send_signal, fd, SIGTERM, nullptr, 0));
+    SHOW(Wait(child));
+    SHOW(syscall(SYS_pidfd_send_signal, fd, SIGTERM, nullptr, 0));
+  }
+  SHOW(syscall(SYS_pidfd_send_signal, MUST(open("/proc/sys", O_DIRECTORY)), 0, nullptr, 0));
 }
 
 PROBE(root_inspects_only_its_own) {
