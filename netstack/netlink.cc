@@ -82,8 +82,8 @@ class NetlinkSocket final : public Socket {
     return datagram;
   }
 
-  void Post(std::string bytes) override {
-    if (channel_ && channel_->queued() == 0) channel_->Send(std::move(bytes));
+  void Post(std::string_view bytes) override {
+    if (channel_ && channel_->queued() == 0) channel_->Send(std::string(bytes));
   }
 
   Result<> SetOption(const Loan& loan, int level, int name, std::string_view value) override {

@@ -135,7 +135,7 @@ class Socket : public std::enable_shared_from_this<Socket> {
   }
 
   // For netlink: a datagram from the kernel that no request has asked for.
-  virtual void Post(std::string /*bytes*/) {}
+  virtual void Post(std::string_view /*bytes*/) {}
 
   virtual Result<std::string> GetOption(const Loan& loan, int level, int name);
   virtual Result<> SetOption(const Loan& loan, int level, int name, std::string_view value);

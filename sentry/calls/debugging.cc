@@ -79,7 +79,7 @@ class Buffers {
   uint64_t size() const { return pieces_.back().size; }
   void Advance(uint64_t bytes) {
     pieces_.back() = {address() + bytes, size() - bytes};
-    if (size() == 0) pieces_.pop_back();
+    if (pieces_.back().size == 0) pieces_.pop_back();
   }
 
  private:

@@ -7,6 +7,7 @@
 #include "fs/operations.h"
 #include "sentry/calls/calls.h"
 #include "sentry/calls/paths.h"
+#include "sentry/kernel.h"
 #include "sentry/lane/publisher.h"
 
 namespace picket::sentry {

@@ -20,6 +20,7 @@ pid_t Crashing(int signal, Prepare prepare) {
   return Fork([=] {
     const rlimit large{1 << 30, 1 << 30};
     MUST(setrlimit(RLIMIT_CORE, &large));
+    // For the core file to hold. NOLINTNEXTLINE(bugprone-unused-local-non-trivial-variable)
     const std::string word = std::string(20, 'Q') + std::to_string(6 * 7);
     StartThread(SleepForever);
     prepare();
@@ -28,7 +29,7 @@ pid_t Crashing(int signal, Prepare prepare) {
 }
 
 std::string TakeCoreFile() {
-  const std::string core = Content("core");
+  std::string core = Content("core");
   if (!core.starts_with(ELFMAG)) return core;
   const bool has_word = core.find(std::string(20, 'Q') + "42") != std::string::npos;
   std::string summary =

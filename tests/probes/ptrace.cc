@@ -269,8 +269,7 @@ PROBE(ptrace_follows_children) {
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, nullptr);
     if (fork() == 0) _exit(5);
-    if (vfork() == 0)
-      _exit(6);  // NOLINT(clang-analyzer-security.insecureAPI.vfork,bugprone-unsafe-functions)
+    if (vfork() == 0) _exit(6);  // NOLINT(bugprone-unsafe-functions)
     _exit(7);
   });
   for (int round = 0; round < 2; ++round) {
