@@ -1,4 +1,4 @@
-// The grammar of `picket`. Only command_line.cc includes CLI11, which is slow to compile.
+// The grammar of `picket`. Only grammar/ includes CLI11, which is slow to compile.
 //
 // Each command has a header with a struct of its options and an overload
 //   absl::StatusOr<int> Execute(const ItsOptions&);
@@ -12,14 +12,18 @@
 #include "absl/status/statusor.h"
 #include "cli/apply.h"
 #include "cli/approvals.h"
+#include "cli/control.h"
 #include "cli/diff.h"
 #include "cli/doctor.h"
+#include "cli/exec.h"
+#include "cli/files.h"
 #include "cli/install.h"
 #include "cli/list.h"
 #include "cli/log.h"
 #include "cli/policy_tools.h"
 #include "cli/remove.h"
 #include "cli/run.h"
+#include "cli/start.h"
 
 namespace picket::cli {
 
@@ -29,10 +33,12 @@ struct ShowText {
 };
 absl::StatusOr<int> Execute(const ShowText& show);
 
-using Command = std::variant<ShowText, AnswerOptions, ApplyOptions, ApprovalsOptions, DiffOptions,
-                             DoctorOptions, InstallOptions, ListOptions, LogOptions,
-                             PolicyCheckOptions, PolicyExplainOptions, PolicyImportOptions,
-                             PolicyLearnOptions, RemoveOptions, RunOptions>;
+using Command =
+    std::variant<ShowText, AnswerOptions, ApplyOptions, ApprovalsOptions, DiffOptions,
+                 DoctorOptions, InstallOptions, ListOptions, LogOptions, PolicyCheckOptions,
+                 PolicyExplainOptions, PolicyImportOptions, PolicyLearnOptions, RemoveOptions,
+                 RunOptions, CollectOptions, ControlOptions, CopyOptions, ExecOptions, McpOptions,
+                 ServeOptions, ShowOptions, SnapshotOptions, SnapshotsOptions, StartOptions>;
 
 // `arguments` are those after the program's name.
 absl::StatusOr<Command> ParseCommandLine(std::vector<std::string> arguments);

@@ -1,5 +1,7 @@
-// `picket ls`.
+// `picket ls` and `picket show`.
 #pragma once
+
+#include <string>
 
 #include "absl/status/statusor.h"
 
@@ -9,6 +11,12 @@ struct ListOptions {
   bool json = false;
 };
 
+struct ShowOptions {
+  std::string name;
+  bool json = false;
+};
+
 absl::StatusOr<int> Execute(const ListOptions& options);
+absl::StatusOr<int> Execute(const ShowOptions& options);
 
 }  // namespace picket::cli

@@ -4,11 +4,11 @@
 #include <string>
 #include <variant>
 
+#include "base/exit_status.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/strings.h"
 #include "cli/command_line.h"
-#include "cli/exit_status.h"
 
 namespace picket::cli {
 namespace {
@@ -37,5 +37,5 @@ int main(int argc, char** argv) {
   const absl::StatusOr<int> exit_status = picket::cli::Main(argc, argv);
   if (exit_status.ok()) return *exit_status;
   picket::LogError(picket::Cat(exit_status.status().message()));
-  return picket::cli::kExitFailed;
+  return picket::kExitFailed;
 }

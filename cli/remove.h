@@ -10,6 +10,7 @@ namespace picket::cli {
 
 struct RemoveOptions {
   std::vector<std::string> names;
+  bool force = false;  // Also one that is up.
 };
 
 // Goes on to the other names when one cannot be removed.

@@ -5,8 +5,10 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "cli/origin.h"
 #include "fs/changes/selection.h"
 #include "sandbox/path_rules.h"
+#include "sandbox/resident/link.h"
 
 namespace picket::cli {
 
@@ -16,16 +18,29 @@ absl::StatusOr<Review> Review::Open(std::string_view name, std::span<const std::
                                     fs::Layer::Access access) {
   const sandbox::Store store = TRY_STATUS(sandbox::Store::Open());
   const bool writes = access == fs::Layer::Access::kWrite;
-  sandbox::StoredSandbox stored =
-      TRY_STATUS(store.Find(name, writes ? sandbox::Lock::kExclusive : sandbox::Lock::kShared));
+  absl::StatusOr<sandbox::StoredSandbox> found =
+      store.Find(name, writes ? sandbox::Lock::kExclusive : sandbox::Lock::kShared);
+  OwnedFd layer;
+  if (absl::IsUnavailable(found.status()) && !writes) {
+    absl::StatusOr<sandbox::Link> up =
+        sandbox::Ask({store.path(), Cat(name)}, &wire::Call::set_layer);
+    if (up.ok()) layer = up->TakeDescriptor();
+    if (up.ok()) found = store.Peek(name);
+  }
+  sandbox::StoredSandbox stored = TRY_STATUS(std::move(found));
+  if (!layer.valid()) layer = TRY_STATUS(stored.OpenLayer(sandbox::LayerKind::kWorkspace));
+  if (writes && !IsUsersWorkspace(stored.metadata().workspace, stored.metadata().snapshot, store)) {
+    return absl::FailedPreconditionError(Cat("the workspace of sandbox ", name,
+                                             " is no folder of yours; take its files with `picket "
+                                             "cp`, or its changes with `picket diff`"));
+  }
   const std::string& folder = stored.metadata().workspace;
   std::vector<std::string> paths;
   for (const std::string& argument : arguments) {
     paths.push_back(TRY_STATUS(changes::NormalizePath(argument, folder)));
   }
   changes::Workspace workspace = TRY_STATUS(
-      changes::Workspace::Open(TRY_STATUS(stored.OpenLayer(sandbox::LayerKind::kWorkspace)), access,
-                               stored.LowerPath(), {store.path()}));
+      changes::Workspace::Open(std::move(layer), access, stored.LowerPath(), {store.path()}));
   policy::ReviewPaths review = TRY_STATUS(sandbox::ReviewPathsOf(stored));
   return Review{std::move(stored), std::move(workspace), std::move(paths), std::move(review)};
 }

@@ -12,7 +12,7 @@
 
 namespace picket::cli {
 
-// A stopped sandbox's workspace, and the part of it that the user named.
+// A sandbox's workspace, and the part of it that the user named. One that is up can only be read.
 struct Review {
   static absl::StatusOr<Review> Open(std::string_view name, std::span<const std::string> arguments,
                                      fs::Layer::Access access);
@@ -20,7 +20,7 @@ struct Review {
   // Warns of each named path at or beneath which none of `found` lies.
   void WarnOfUnmatchedPaths(std::span<const fs::changes::Change> found) const;
 
-  sandbox::StoredSandbox sandbox;  // Holds the lock.
+  sandbox::StoredSandbox sandbox;  // Holds the lock, unless it is up.
   fs::changes::Workspace workspace;
   std::vector<std::string> paths;
   policy::ReviewPaths review_paths;

@@ -7,10 +7,12 @@
 #include "absl/time/clock.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "fs/changes/selection.h"
 #include "policy/protected_paths.h"
 #include "sandbox/kept_logs.h"
 #include "sandbox/path_rules.h"
 #include "sandbox/review/base_commit.h"
+#include "sandbox/review/guest_patch.h"
 #include "sandbox/review/lock_files.h"
 #include "wire/control.pb.h"
 
@@ -41,8 +43,8 @@ absl::StatusOr<std::string> ReadTask(const std::string& given) {
       Explain(ReadFileAt(AT_FDCWD, file, kMaxTask), Cat("cannot read the task '", file, "'")))));
 }
 
-// Those that give the guest more than the policy's file says. Not --env, whose values may be keys.
-std::vector<std::string> WideningOptions(const sandbox::Config& config) {
+// Those that change what the policy's file gives the guest. Not --env, whose values may be keys.
+std::vector<std::string> PolicyOptions(const sandbox::Config& config) {
   constexpr std::array kRegistries = {"npm", "pip", "apt", "cargo", "go"};
   std::vector<std::string> options;
   options.reserve(config.read_only.size() + config.writable.size());
@@ -51,6 +53,10 @@ std::vector<std::string> WideningOptions(const sandbox::Config& config) {
   for (const std::string& host : config.network.allowed_hosts) {
     options.push_back("--allow-host " + host);
   }
+  for (const std::string& host : config.network.denied_hosts) {
+    options.push_back("--deny-host " + host);
+  }
+  if (config.network.closed) options.emplace_back("--no-network");
   for (const sandbox::Registry registry : config.network.registries) {
     options.push_back(Cat("--allow-registry ", kRegistries.at(static_cast<size_t>(registry))));
   }
@@ -86,7 +92,7 @@ absl::StatusOr<std::unique_ptr<RunRecord>> RunRecord::Prepare(const RunOptions& 
           .command = config.command,
           .mode = Cat(policy::NameOf(config.mode)),
           .patch_source = config.mode == Mode::kWorkspaceWrite ? kFromBaseline : kFromLayer,
-          .options = WideningOptions(config),
+          .options = PolicyOptions(config),
           .policy = policy.text,
           .artifacts = policy.artifacts};
   if (policy.ceiling) {
@@ -128,6 +134,7 @@ absl::Status RunRecord::Begin(const sandbox::Store& store, const sandbox::Stored
   line.Text("workspace", workspace, AuditLine::kLongText);
   line.Texts("arguments", plan_.command, AuditLine::kLongText).Texts("options", plan_.options);
   line.TextIfAny("policy", options_.policy_file.value_or(""));
+  line.TextIfAny("snapshot", stored.metadata().snapshot);
   line.TextIfAny("repo_ref", stored.metadata().repo_ref);
   if (!plan_.task.empty()) line.Text("task", plan_.task, AuditLine::kLongText);
   return audit_->Write(line.TextIfAny("base_commit", plan_.base_commit));
@@ -138,6 +145,32 @@ sandbox::ChangedFiles RunRecord::Changes(const sandbox::StoredSandbox& stored) c
   absl::StatusOr<sandbox::ChangedFiles> changed = sandbox::ChangesInLayer(stored, state_);
   if (!changed.ok()) return {.problems = {Cat(changed.status().message())}};
   return *std::move(changed);
+}
+
+absl::Status RunRecord::BundleSoFar(const sandbox::StoredSandbox& stored,
+                                    const std::string& path) const {
+  if (baseline_ && !bundle_) {
+    return absl::FailedPreconditionError("in workspace-write mode, a bundle takes --bundle");
+  }
+  sandbox::BundlePlan plan = plan_;
+  plan.review_reason = std::bind_front(ReviewReason, TRY_STATUS(sandbox::ReviewPathsOf(stored)));
+  plan.patch_source =
+      "The sandbox was still up. The patch is the difference between the workspace "
+      "that it started from and its copy at that time.";
+  return sandbox::WriteBundle(TRY_STATUS(sandbox::BundleFolder::Open(path)), plan, Changes(stored),
+                              *audit_);
+}
+
+absl::StatusOr<std::string> RunRecord::PatchSoFar(const sandbox::StoredSandbox& stored,
+                                                  const std::string& rules,
+                                                  std::vector<std::string> paths) const {
+  if (baseline_ && !bundle_) {
+    return absl::FailedPreconditionError(
+        "in workspace-write mode, changes are in the workspace itself; run `git diff`");
+  }
+  for (std::string& path : paths)
+    path = TRY_STATUS(fs::changes::NormalizePath(path, stored.metadata().setup.workspace));
+  return PatchForGuest(Changes(stored), rules, audit_->masker(), paths);
 }
 
 absl::Status RunRecord::End(const sandbox::StoredSandbox& stored, const Outcome& outcome,

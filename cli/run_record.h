@@ -30,6 +30,12 @@ class RunRecord {
   absl::Status Begin(const sandbox::Store& store, const sandbox::StoredSandbox& stored,
                      policy::Masker masker, wire::Spec& spec);
   sandbox::AuditLog& audit() { return *audit_; }
+  // While the guest is paused. `path` is as for --bundle.
+  absl::Status BundleSoFar(const sandbox::StoredSandbox& stored, const std::string& path) const;
+  // While it is up. See PatchForGuest.
+  absl::StatusOr<std::string> PatchSoFar(const sandbox::StoredSandbox& stored,
+                                         const std::string& rules,
+                                         std::vector<std::string> paths) const;
   // Once the guest is gone, and while the sandbox is still there.
   absl::Status End(const sandbox::StoredSandbox& stored, const sandbox::Outcome& outcome,
                    int exit_status);

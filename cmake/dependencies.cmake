@@ -8,6 +8,9 @@ find_library(SECCOMP libseccomp.a REQUIRED)
 find_library(YAML_CPP libyaml-cpp.a REQUIRED)
 find_library(ZLIB libz.a REQUIRED)
 find_library(CRYPTO libcrypto.a REQUIRED)
+find_library(SSL libssl.a REQUIRED)
+find_library(ARCHIVE archive REQUIRED)
+find_library(SQLITE sqlite3 REQUIRED)
 
 # Debian's CMake package for Abseil names only its shared libraries.
 find_library(ABSEIL_BASE libabsl_base.a REQUIRED)

@@ -79,6 +79,10 @@ Result<> Platform::Release(Tid root) {
   return Ok{};
 }
 
+bool Platform::Pause(Tid tid) { return tracer_->Pause(tid); }
+
+void Platform::UnpauseAll() { tracer_->UnpauseAll(); }
+
 Debuggers* Platform::debuggers() { return tracer_ ? &tracer_->debuggers() : nullptr; }
 
 void Platform::SettleGifts(Tid tid) {

@@ -56,6 +56,11 @@ class Platform {
   // Lets a root run, after Start. May be tried again if it fails.
   Result<> Release(Tid root);
 
+  // Keeps a thread, and any that it is making, from running, in a way that the guest cannot see.
+  // Returns whether it has come to rest: ask again until it has.
+  bool Pause(Tid tid);
+  void UnpauseAll();
+
   // Says that the ticket that `tid` is parked on is ready. Thread-safe.
   void Wake(Tid tid);
   // Returns once we hold no copy of a descriptor that `tid` was given. Thread-safe.

@@ -124,6 +124,28 @@ void Tracer::Wake(Tid tid) {
   if (thread != nullptr && thread->in_flight && thread->in_flight->park) Interrupt(tid);
 }
 
+bool Tracer::Pause(Tid tid) {
+  Thread* thread = Find(tid);
+  if (thread == nullptr) return true;
+  if (!std::exchange(thread->paused, true)) {
+    ++thread->holds;
+    if (!thread->Quiet()) Interrupt(tid);
+  }
+  return thread->Quiet();
+}
+
+void Tracer::UnpauseAll() {
+  for (auto& [tid, thread] : threads_) {
+    if (std::exchange(thread.paused, false)) DropHold(thread);
+  }
+}
+
+void Tracer::DropHold(Thread& thread) {
+  if (--thread.holds > 0) return;
+  if (thread.held) ResumeFromTrap(thread, *std::exchange(thread.held, std::nullopt)).IgnoreError();
+  if (thread.postponed) RunPostponed(thread);
+}
+
 void Tracer::Drain() {
   for (int turn = 0; turn < kStopsPerTurn; ++turn) {
     const std::optional<Stop> stop = stops_.Poll();
@@ -250,6 +272,8 @@ void Tracer::Adopt(const Thread& parent, Tid tid, uint64_t flags) {
   Thread& child = threads_[tid];
   child.info = {tid, (flags & CLONE_THREAD) != 0 ? parent.info.process : tid, parent.info.loader};
   child.errands = parent.errands;
+  child.paused = parent.paused;
+  child.holds = parent.paused ? 1 : 0;
   if (parent.was_tethered) tether_.Free(parent.info.tid, tid);
   // A Steer that holds the parent means all who share its descriptors.
   for (PendingSteer& pending : steers_) {
@@ -275,9 +299,11 @@ Result<> Tracer::OnExec(Tid leader) {
   const Tid former = *reported;
   if (former != leader) {
     auto errands = std::move(threads_.at(former).errands);
+    const bool paused = threads_.at(former).paused;
     Forget(former);
     Forget(leader);
     threads_[leader].errands = std::move(errands);
+    if (paused) Pause(leader);
   }
   Thread& thread = threads_.at(leader);
   thread.info = {leader, leader};

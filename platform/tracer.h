@@ -55,6 +55,8 @@ class Tracer {
   // Finishes a notified call at the caller's next stop. Answer the notification after this.
   void TakeOver(Tid tid, Outcome outcome);
   void Wake(Tid tid);
+  bool Pause(Tid tid);
+  void UnpauseAll();
   Debuggers& debuggers() { return debuggers_; }
 
  private:
@@ -79,6 +81,7 @@ class Tracer {
     std::vector<std::function<void(StoppedThread&)>> errands;
     int holds = 0;             // How many Steers need it not to run.
     std::optional<Stop> held;  // The stop in which it is kept for them.
+    bool paused = false;       // One of its holds is for this.
     bool steering = false;     // Stopped as the caller of a Steer.
     bool listening = false;    // In a group stop.
     bool in_vfork = false;
@@ -113,6 +116,7 @@ class Tracer {
   Result<> OnTrap(Thread& thread, const Stop& stop);
   Result<> LeaveTrap(Thread& thread, bool listen);
   void Forget(Tid tid);
+  void DropHold(Thread& thread);
   void Resume(Thread& thread, int signal = 0, bool trap_again = false);
   Result<> ResumeFromTrap(Thread& thread, const Stop& stop);
 

@@ -206,12 +206,7 @@ bool Tracer::RunReadySteer() {
     Resume(dying, pending.fatal_signal);
     outcome.reset();
   }
-  for (const Tid tid : pending.steer.others) {
-    Thread& other = threads_.at(tid);
-    if (--other.holds > 0) continue;
-    if (other.held) ResumeFromTrap(other, *std::exchange(other.held, std::nullopt)).IgnoreError();
-    if (other.postponed) RunPostponed(other);
-  }
+  for (const Tid tid : pending.steer.others) DropHold(threads_.at(tid));
   if (outcome) {
     Thread& thread = threads_.at(pending.caller.tid());
     thread.steering = false;

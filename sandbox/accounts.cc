@@ -74,6 +74,14 @@ GuestAccount MakeGuestAccount(const Caller& caller, const std::optional<UserIds>
   return account;
 }
 
+GuestAccount AnonymousAccount(const std::optional<UserIds>& user) {
+  const UserIds ids = user.value_or(kAnonymousIds);
+  return {.ids = ids,
+          .name = ids.uid == 0 ? "root" : kAnonymousName,
+          .group_names = {{ids.gid, ids.gid == 0 ? "root" : kAnonymousName}},
+          .anonymous = true};
+}
+
 std::string PasswdFile(const GuestAccount& account, const std::string& home) {
   std::map<uid_t, std::string> lines = {
       {0, "root:x:0:0:root:/root:/bin/sh\n"},

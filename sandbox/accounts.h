@@ -31,10 +31,13 @@ struct GuestAccount {
   std::vector<gid_t> groups;
   std::string name;
   std::map<gid_t, std::string> group_names;  // Of `ids.gid` and `groups`.
+  bool anonymous = false;
 };
 
 // The caller, unless `user` is given. Names are the host's where it has them.
 GuestAccount MakeGuestAccount(const Caller& caller, const std::optional<UserIds>& user);
+
+GuestAccount AnonymousAccount(const std::optional<UserIds>& user);
 
 // /etc/passwd and /etc/group with root, nobody and the guest, and no other account of the host.
 std::string PasswdFile(const GuestAccount& account, const std::string& home);

@@ -4,14 +4,13 @@
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/message.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "sandbox/folder_socket.h"
 #include "sandbox/pump.h"
-#include "sandbox/store.h"
 #include "wire/approvals.pb.h"
 
 namespace picket::sandbox {
@@ -23,19 +22,6 @@ constexpr size_t kMaxCall = 4096;
 constexpr size_t kMaxReply = size_t{16} << 20;
 constexpr int kPatienceMilliseconds = 30'000;
 
-Result<OwnedFd> OpenFolder(const std::string& state, const std::string& name) {
-  return OpenAt(AT_FDCWD, Cat(Store::SandboxesPath(state), "/", name), O_PATH | O_DIRECTORY);
-}
-
-// By way of a descriptor, since the folder's path may be too long for an address.
-Result<OwnedFd> AtSocket(int folder, int (*join)(int, const sockaddr*, socklen_t)) {
-  OwnedFd end = TRY(Own(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)));
-  sockaddr_un address{.sun_family = AF_UNIX};
-  Cat("/proc/self/fd/", folder, "/", kName).copy(address.sun_path, sizeof address.sun_path - 1);
-  TRY(Succeeded(join(end.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address)));
-  return end;
-}
-
 // EAGAIN until the call has come.
 Result<> ServeCaller(int caller, const ApprovalSocket::Handler& handler) {
   const Message message = TRY(ReceiveMessage(caller, kMaxCall, MSG_DONTWAIT));
@@ -46,7 +32,7 @@ Result<> ServeCaller(int caller, const ApprovalSocket::Handler& handler) {
 }
 
 Result<std::string> Exchange(int folder, const wire::ApprovalCall& call) {
-  const OwnedFd link = TRY(AtSocket(folder, connect));
+  const OwnedFd link = TRY(ConnectInFolder(folder, kName));
   // A message cannot be empty, but a call can.
   TRY(SendMessage(link.get(), "?" + call.SerializeAsString()));
   if (PollOne(link.get(), POLLIN, kPatienceMilliseconds) == 0) return Errno{ETIMEDOUT};
@@ -60,10 +46,8 @@ Result<std::string> Exchange(int folder, const wire::ApprovalCall& call) {
 Result<std::unique_ptr<ApprovalSocket>> ApprovalSocket::Listen(const std::string& state,
                                                                const std::string& name) {
   auto server = std::make_unique<ApprovalSocket>();
-  server->folder_ = TRY(OpenFolder(state, name));
-  unlinkat(server->folder_.get(), kName, 0);  // That of a run that was killed.
-  server->listener_ = TRY(AtSocket(server->folder_.get(), bind));
-  TRY(Succeeded(listen(server->listener_.get(), kMaxCallers)));
+  server->folder_ = TRY(OpenSandboxFolder(state, name));
+  server->listener_ = TRY(ListenInFolder(server->folder_.get(), kName));
   server->epoll_ = TRY(Own(epoll_create1(EPOLL_CLOEXEC)));
   TRY(server->Watch(server->listener_.get()));
   return server;
@@ -89,7 +73,7 @@ void ApprovalSocket::Serve(const Handler& handler) {
 absl::StatusOr<wire::ApprovalReply> CallMonitor(const std::string& state, const std::string& name,
                                                 const wire::ApprovalCall& call) {
   constexpr std::string_view kWhat = "cannot reach the run";
-  const OwnedFd place = TRY_STATUS(Explain(OpenFolder(state, name), kWhat));
+  const OwnedFd place = TRY_STATUS(Explain(OpenSandboxFolder(state, name), kWhat));
   Result<std::string> bytes = Exchange(place.get(), call);
   wire::ApprovalReply reply;
   if (bytes.Is(ENOENT) || bytes.Is(ECONNREFUSED) || bytes.Is(ECONNRESET) || bytes.Is(EPIPE)) {

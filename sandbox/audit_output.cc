@@ -27,9 +27,9 @@ void KeepTail(std::string& text, uint64_t& left_out) {
 
 }  // namespace
 
-Result<std::unique_ptr<OutputCapture>> OutputCapture::Create(AuditLog& audit) {
+Result<std::unique_ptr<OutputCapture>> OutputCapture::Create(AuditLog& audit, uint32_t pid) {
   OwnedFd failure = TRY(Own(eventfd(0, EFD_CLOEXEC)));
-  return std::unique_ptr<OutputCapture>(new OutputCapture(audit, std::move(failure)));
+  return std::unique_ptr<OutputCapture>(new OutputCapture(audit, pid, std::move(failure)));
 }
 
 std::function<void(std::string_view)> OutputCapture::AddStream(std::string_view name) {
@@ -56,6 +56,7 @@ bool OutputCapture::WriteSome(Stream& stream, bool at_end) {
   if (text.empty() || !stream.status.ok()) return false;
   AuditLine line = audit_.NewLine("output");
   line.Output("stream", stream.name);
+  if (pid_ != 0) line.Number("pid", pid_);
   if (stream.left_out > 0) line.Number("bytes_left_out", std::exchange(stream.left_out, 0));
   line.Output("text", text);
   stream.unwritten.erase(0, text.size());

@@ -24,7 +24,8 @@ class OutputCapture {
   // Of each stream's end.
   static constexpr size_t kTail = size_t{128} * 1024;
 
-  static Result<std::unique_ptr<OutputCapture>> Create(AuditLog& audit);
+  // `pid` tells the commands of one sandbox apart.
+  static Result<std::unique_ptr<OutputCapture>> Create(AuditLog& audit, uint32_t pid = 0);
 
   // Returns what takes the stream's pieces, on any one thread, until Finish.
   std::function<void(std::string_view)> AddStream(std::string_view name);
@@ -41,13 +42,15 @@ class OutputCapture {
     absl::Status status;
   };
 
-  OutputCapture(AuditLog& audit, OwnedFd failure) : audit_(audit), failure_(std::move(failure)) {}
+  OutputCapture(AuditLog& audit, uint32_t pid, OwnedFd failure)
+      : audit_(audit), pid_(pid), failure_(std::move(failure)) {}
 
   void Take(Stream& stream, std::string_view piece);
   // Writes one event's worth of `unwritten`. False if there is none.
   bool WriteSome(Stream& stream, bool at_end);
 
   AuditLog& audit_;
+  uint32_t pid_;
   OwnedFd failure_;
   std::list<Stream> streams_;
   std::atomic<int64_t> room_ = kHeadRoom;

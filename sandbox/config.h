@@ -25,7 +25,14 @@ struct Share {
 struct UserIds {
   uid_t uid = 0;
   gid_t gid = 0;
+
+  bool operator==(const UserIds&) const = default;
 };
+
+// Who the guest is with Config::anonymous.
+inline constexpr UserIds kAnonymousIds = {1000, 1000};
+inline constexpr const char* kAnonymousName = "user";
+inline constexpr const char* kAnonymousHome = "/home/user";
 
 enum class Registry { kNpm, kPip, kApt, kCargo, kGo };
 
@@ -37,6 +44,8 @@ struct PublishedPort {
 // What is added to the policy's network section.
 struct NetworkConfig {
   std::vector<std::string> allowed_hosts;  // As policy::Target::Parse takes them.
+  std::vector<std::string> denied_hosts;
+  bool closed = false;  // Nothing is allowed, whatever the policy and the rest of this say.
   std::vector<Registry> registries;
   std::vector<PublishedPort> published;
   std::vector<std::string> name_servers;  // ADDRESS[:PORT], in place of the host's.
@@ -52,9 +61,23 @@ struct Config {
   std::vector<Share> read_only;
   std::vector<Share> writable;
   std::optional<std::string> rootfs;  // In place of the host's programs.
+  // These three are set by UseSnapshot.
+  Environment image_environment;
+  std::string snapshot;
+  std::string saved_root;  // What lies under the root's layer, beside the host's programs.
 
   Environment environment;      // Added to what the guest gets anyway.
   std::optional<UserIds> user;  // In place of the caller.
+  // The guest is shown nothing of the caller: no name, variable, toolchain or git identity.
+  bool anonymous = false;
+  std::optional<uint32_t>
+      host_id;  // The user and group that the guest and the gate are on the host.
+
+  bool reserve_disk = false;  // See Volume::Pack.
+
+  // Only for the record.
+  std::string policy_file;  // Absolute.
+  std::vector<std::string> secrets;
 
   NetworkConfig network;
 

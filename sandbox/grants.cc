@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "base/strings.h"
 #include "sandbox/paths.h"
+#include "sandbox/snapshots.h"
 #include "sandbox/store.h"
 
 namespace picket::sandbox {
@@ -68,6 +69,17 @@ absl::Status CheckDistinct(const Grants& grants) {
   return absl::OkStatus();
 }
 
+absl::Status CheckSnapshotsUnwritten(const Grants& grants, Mode mode, const std::string& state) {
+  std::vector<Grant> written = grants.shares;
+  if (mode == Mode::kWorkspaceWrite) written.push_back(grants.workspace);
+  for (const Grant& grant : written) {
+    if (grant.read_only || !IsWithin(grant.host, Snapshots(state).path())) continue;
+    return absl::InvalidArgumentError(
+        Cat("cannot write to ", grant.host, ": snapshots never change"));
+  }
+  return absl::OkStatus();
+}
+
 bool LeadsThroughWritable(const std::string& path, const Grants& grants, int& links_left) {
   for (std::string part = path; part != "/"; part = Parent(part)) {
     const Result<std::string> real = RealPath(part);
@@ -111,6 +123,8 @@ absl::StatusOr<Grants> ResolveGrants(const Config& config, const std::string& st
     }
   }
   TRY_STATUS(CheckDistinct(grants));
+  TRY_STATUS(CheckSnapshotsUnwritten(grants, config.mode, state_directory));
+  grants.saved_root = config.saved_root;
 
   if (config.rootfs) {
     grants.rootfs = TRY_STATUS(

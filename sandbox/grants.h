@@ -21,6 +21,10 @@ struct Grants {
   Grant workspace;
   std::vector<Grant> shares;
   std::string rootfs;  // Empty if there is none.
+  std::string saved_root;
+
+  // What the root's layer lies over, if anything.
+  const std::string& RootLower() const { return rootfs.empty() ? saved_root : rootfs; }
 };
 
 absl::StatusOr<Grants> ResolveGrants(const Config& config, const std::string& state_directory);

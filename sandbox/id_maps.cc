@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -42,11 +43,15 @@ std::vector<Range> Ranges(std::string_view map) {
   return ranges;
 }
 
+bool HasId(const std::vector<Range>& ranges, uint32_t id) {
+  return std::ranges::any_of(ranges, [id](const Range& range) {
+    return id >= range.first && id - range.first < range.count;
+  });
+}
+
 std::optional<uint32_t> SpareId(const std::vector<Range>& ranges) {
   for (const uint32_t id : kSpareIds) {
-    for (const Range& range : ranges) {
-      if (id >= range.first && id - range.first < range.count) return id;
-    }
+    if (HasId(ranges, id)) return id;
   }
   return std::nullopt;
 }
@@ -79,10 +84,17 @@ IdMaps ChooseIdMaps(UserIds caller, std::string_view own_uid_map, std::string_vi
           .gid_map = ToThemselves(groups)};
 }
 
-absl::StatusOr<IdMaps> CurrentIdMaps() {
+absl::StatusOr<IdMaps> CurrentIdMaps(uint32_t guest_id) {
   const std::string users = TRY_STATUS(ReadOwnMap("/proc/self/uid_map"));
   const std::string groups = TRY_STATUS(ReadOwnMap("/proc/self/gid_map"));
-  return ChooseIdMaps({geteuid(), getegid()}, users, groups);
+  IdMaps maps = ChooseIdMaps({geteuid(), getegid()}, users, groups);
+  if (guest_id == 0) return maps;
+  if (!maps.privileged || !HasId(Ranges(users), guest_id) || !HasId(Ranges(groups), guest_id)) {
+    return absl::FailedPreconditionError(Cat("cannot run the guest as the host's user ", guest_id,
+                                             ": that takes root, in a namespace that has the id"));
+  }
+  maps.guest = {guest_id, guest_id};
+  return maps;
 }
 
 }  // namespace picket::sandbox

@@ -1,6 +1,7 @@
 // Who a sandbox is on the host: the user namespace that its sentry starts in.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -21,6 +22,7 @@ struct IdMaps {
 // as under `unshare -r`, is treated as any other user.
 IdMaps ChooseIdMaps(UserIds caller, std::string_view own_uid_map, std::string_view own_gid_map);
 
-absl::StatusOr<IdMaps> CurrentIdMaps();
+// With a `guest_id` other than 0, that is the guest's user and group. It takes root.
+absl::StatusOr<IdMaps> CurrentIdMaps(uint32_t guest_id = 0);
 
 }  // namespace picket::sandbox

@@ -10,7 +10,7 @@
 #include "base/message.h"
 #include "base/status.h"
 #include "base/strings.h"
-#include "sandbox/paths.h"
+#include "sandbox/own_programs.h"
 #include "sandbox/pipe.h"
 #include "wire/gate_launch.h"
 #include "wire/launch.h"
@@ -87,15 +87,6 @@ absl::StatusOr<Child> Start(const Program& program, const IdMaps& maps, Descript
   return ErrnoStatus(Errno{static_cast<unsigned char>(error[0])}, what);
 }
 
-absl::StatusOr<std::string> FindBesideSelf(std::string_view name) {
-  const std::string self = TRY_STATUS(Explain(ReadLinkAt(AT_FDCWD, "/proc/self/exe"),
-                                              "Picket needs /proc mounted: /proc/self/exe"));
-  std::string path = Join(Parent(self), name);
-  TRY_STATUS(Explain(Succeeded(access(path.c_str(), X_OK)),
-                     Cat(name, " must be installed beside ", self)));
-  return path;
-}
-
 // Fills in the descriptors that the sentry and the gate have in common.
 absl::StatusOr<Launched> StartWithSpec(const Program& program, const IdMaps& maps,
                                        const std::string& spec, DescriptorTable table) {
@@ -118,7 +109,7 @@ absl::StatusOr<std::string> FindSentry() { return FindBesideSelf(kSentryName); }
 absl::StatusOr<std::string> FindGate() { return FindBesideSelf(kGateName); }
 
 absl::StatusOr<Launched> Launch(const std::string& program, wire::Spec spec, SentryPipes pipes) {
-  const IdMaps maps = TRY_STATUS(CurrentIdMaps());
+  const IdMaps maps = TRY_STATUS(CurrentIdMaps(spec.host_identity().guest_uid()));
   wire::HostIdentity& identity = *spec.mutable_host_identity();
   identity.set_privileged(maps.privileged);
   identity.set_guest_uid(maps.guest.uid);
@@ -137,7 +128,7 @@ absl::StatusOr<Launched> Launch(const std::string& program, wire::Spec spec, Sen
 
 absl::StatusOr<Launched> LaunchGate(const std::string& program, wire::GateSpec spec,
                                     GatePipes pipes) {
-  const IdMaps maps = TRY_STATUS(CurrentIdMaps());
+  const IdMaps maps = TRY_STATUS(CurrentIdMaps(spec.uid()));
   spec.set_uid(maps.guest.uid);
   spec.set_gid(maps.guest.gid);
 

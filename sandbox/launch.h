@@ -37,8 +37,9 @@ struct Launched {
 absl::StatusOr<std::string> FindSentry();
 absl::StatusOr<std::string> FindGate();
 
-// Fills in the Spec's host_identity. The sentry dies with the calling thread. It ignores SIGHUP,
-// SIGINT and SIGQUIT if we do, as after `nohup` or a shell's `&`, and no other signal.
+// Fills in the Spec's host_identity, keeping a guest_uid that has been chosen. The sentry dies with
+// the calling thread. It ignores SIGHUP, SIGINT and SIGQUIT if we do, as after `nohup` or a shell's
+// `&`, and no other signal.
 absl::StatusOr<Launched> Launch(const std::string& program, wire::Spec spec, SentryPipes pipes);
 // The same for the gate, filling in the spec's uid and gid.
 absl::StatusOr<Launched> LaunchGate(const std::string& program, wire::GateSpec spec,

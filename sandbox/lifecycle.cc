@@ -2,6 +2,7 @@
 
 #include <ctime>
 
+#include "base/log.h"
 #include "base/status.h"
 #include "base/strings.h"
 #include "fs/changes/changes.h"
@@ -14,7 +15,9 @@ namespace {
 absl::Status CheckSameTrees(const StoredSandbox& sandbox, const Metadata& wanted) {
   const Metadata& stored = sandbox.metadata();
   std::string was;
-  if (stored.workspace != wanted.workspace) {
+  if (stored.snapshot != wanted.snapshot) {
+    was = stored.snapshot.empty() ? "no snapshot" : Cat("the snapshot ", stored.snapshot);
+  } else if (stored.workspace != wanted.workspace) {
     was = Cat("the workspace ", stored.workspace, ", not ", wanted.workspace);
   } else if (stored.rootfs != wanted.rootfs) {
     was = stored.rootfs.empty() ? "the host's programs, not another root file system"
@@ -47,6 +50,16 @@ absl::StatusOr<StoredSandbox> OpenNamed(const Store& store, const std::string& n
     TRY_STATUS(store.Remove(name));
   StoredSandbox sandbox = TRY_STATUS(store.FindOrCreate(name, wanted));
   TRY_STATUS(CheckSameTrees(sandbox, wanted));
+  Metadata next = sandbox.metadata();
+  next.secrets.insert(wanted.secrets.begin(), wanted.secrets.end());
+  if (!next.setup.policy_file.empty() && wanted.setup.policy_file.empty()) {
+    LogWarning(Cat("sandbox ", name, " last ran under ", next.setup.policy_file,
+                   ", and now has no policy"));
+  }
+  next.setup = wanted.setup;
+  if (next.setup != sandbox.metadata().setup || next.secrets != sandbox.metadata().secrets) {
+    TRY_STATUS(sandbox.Update(next));
+  }
   return sandbox;
 }
 
@@ -71,11 +84,15 @@ absl::StatusOr<size_t> CountChanges(const StoredSandbox& sandbox) {
 absl::StatusOr<StoredSandbox> OpenForRun(const Store& store, const Config& config,
                                          const Grants& grants) {
   const Metadata wanted{.workspace = grants.workspace.host,
-                        .rootfs = grants.rootfs,
+                        .rootfs = grants.RootLower(),
                         .command = config.command,
                         .created = time(nullptr),
                         .repo_ref = config.repo_ref,
-                        .ephemeral = config.mode == Mode::kEphemeral};
+                        .ephemeral = config.mode == Mode::kEphemeral,
+                        .snapshot = config.snapshot,
+                        .setup = {grants.workspace.guest, config.policy_file, config.mode,
+                                  config.user, config.anonymous},
+                        .secrets = {config.secrets.begin(), config.secrets.end()}};
   StoredSandbox sandbox = TRY_STATUS(config.name ? OpenNamed(store, *config.name, wanted)
                                                  : store.CreateUnnamed(wanted));
   if (absl::Status made = FinishCheckout(sandbox); !made.ok()) {

@@ -217,6 +217,11 @@ absl::StatusOr<NetworkPlan> PlanNetwork(const NetworkConfig& config, wire::Netwo
     rule.set_target(target);
     rule.set_source("--allow-host");
   }
+  for (const std::string& target : config.denied_hosts) {
+    wire::NetworkPolicy::Rule& rule = *rules.add_deny();
+    rule.set_target(target);
+    rule.set_source("--deny-host");
+  }
   TRY_STATUS(OpenHostPorts(rules));
   if (rules.has_ceiling()) {
     TRY_STATUS(OpenHostPorts(*rules.mutable_ceiling()));
@@ -225,6 +230,7 @@ absl::StatusOr<NetworkPlan> PlanNetwork(const NetworkConfig& config, wire::Netwo
   for (const Registry registry : config.registries) {
     TRY_STATUS(AllowRegistry(registry, {environment, grants}, rules, plan.guest));
   }
+  if (config.closed) rules.Clear();
   if (!policy::AllowsAnything(rules) && config.published.empty()) return plan;
 
   GatePlan& gate = plan.gate.emplace();

@@ -32,4 +32,7 @@ struct Outcome {
   bool hurried = false;
 };
 
+// What `picket run` exits with.
+int ExitStatus(const Outcome& outcome);
+
 }  // namespace picket::sandbox

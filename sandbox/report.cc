@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "base/exit_status.h"
 #include "base/strings.h"
 
 namespace picket::sandbox {
@@ -14,6 +15,24 @@ constexpr size_t kMaxCallName = 32;
 constexpr size_t kMaxCalls = 1024;
 
 }  // namespace
+
+int ExitStatus(const Outcome& outcome) {
+  switch (outcome.kind) {
+    case Outcome::Kind::kExited:
+      return outcome.code;
+    case Outcome::Kind::kSignaled:
+      return kExitSignalBase + outcome.code;
+    case Outcome::Kind::kTimedOut:
+      return kExitTimeout;
+    case Outcome::Kind::kNotExecutable:
+      return kExitNotExecutable;
+    case Outcome::Kind::kNotFound:
+      return kExitNotFound;
+    case Outcome::Kind::kFailed:
+      break;
+  }
+  return kExitFailed;
+}
 
 Outcome OutcomeOf(const wire::Report::Exited& exited) {
   const int status = exited.wait_status();

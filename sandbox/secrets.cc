@@ -72,6 +72,22 @@ absl::Status Add(const Entry& entry, const SecretDecision& decision, const std::
   return absl::OkStatus();
 }
 
+// The caller's shell may have put a value anywhere, as in -H "Authorization: Bearer $TOKEN".
+// Returns whether one was in the arguments.
+bool SwapInjected(const SecretsPlan& plan, wire::Process& process) {
+  std::vector<std::pair<std::string, std::string>> swaps;
+  swaps.reserve(plan.injections.size());
+  for (const Injection& injection : plan.injections) {
+    swaps.emplace_back(injection.value, injection.placeholder);
+  }
+  for (std::string& variable : *process.mutable_environment())
+    absl::StrReplaceAll(swaps, &variable);
+  int swapped = 0;
+  for (std::string& word : *process.mutable_arguments())
+    swapped += absl::StrReplaceAll(swaps, &word);
+  return swapped > 0;
+}
+
 }  // namespace
 
 absl::StatusOr<SecretsPlan> PlanSecrets(const policy::Policy& policy, const Config& config,
@@ -104,18 +120,20 @@ void AddSecrets(const SecretsPlan& plan, const policy::Policy& policy, wire::Spe
   variables.erase(std::remove_if(variables.begin(), variables.end(), goes), variables.end());
   for (const auto& [name, value] : plan.variables) process.add_environment(Cat(name, "=", value));
 
-  // The caller's shell may have put a value anywhere, as in -H "Authorization: Bearer $TOKEN".
-  std::vector<std::pair<std::string, std::string>> swaps;
-  swaps.reserve(plan.injections.size());
-  for (const Injection& injection : plan.injections) {
-    swaps.emplace_back(injection.value, injection.placeholder);
-  }
-  for (std::string& variable : variables) absl::StrReplaceAll(swaps, &variable);
-  int swapped = 0;
-  for (std::string& word : *process.mutable_arguments())
-    swapped += absl::StrReplaceAll(swaps, &word);
-  if (swapped > 0)
+  if (SwapInjected(plan, process))
     LogWarning("the command holds an injected secret; the guest gets its placeholder there");
+}
+
+absl::Status GuardSecrets(const SecretsPlan& plan, const policy::Policy& policy,
+                          wire::Process& process) {
+  for (const std::string& variable : process.environment()) {
+    const std::string name = variable.substr(0, variable.find('='));
+    if (Judge(policy, name).verdict == Verdict::kUnlisted) continue;
+    return absl::PermissionDeniedError(
+        Cat("a command cannot set ", name, ": the policy's secrets decide what the guest gets"));
+  }
+  SwapInjected(plan, process);
+  return absl::OkStatus();
 }
 
 Config Masked(Config config, const policy::Masker& masker) {

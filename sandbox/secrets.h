@@ -12,6 +12,7 @@
 #include "sandbox/config.h"
 
 namespace picket::wire {
+class Process;
 class Spec;
 }  // namespace picket::wire
 
@@ -36,6 +37,11 @@ absl::StatusOr<SecretsPlan> PlanSecrets(const policy::Policy& policy, const Conf
 
 // Once the command's environment is otherwise complete.
 void AddSecrets(const SecretsPlan& plan, const policy::Policy& policy, wire::Spec& spec);
+
+// For a later command of the same sandbox, whose `process` has only the variables that it adds.
+// None of them may be one that the policy lists.
+absl::Status GuardSecrets(const SecretsPlan& plan, const policy::Policy& policy,
+                          wire::Process& process);
 
 // `config` as it may be stored and shown.
 Config Masked(Config config, const policy::Masker& masker);

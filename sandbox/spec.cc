@@ -29,12 +29,15 @@ void AppendSystemPath(std::string& path) {
 Environment GuestEnvironment(const Config& config, const Caller& caller,
                              const GuestAccount& account, const std::string& home) {
   Environment environment = {{"HOME", home}, {"LOGNAME", account.name}, {"USER", account.name}};
-  for (const auto& variable : caller.environment) {
+  const Environment neutral = {{"LANG", "C.UTF-8"}};
+  for (const auto& variable : config.anonymous ? neutral : caller.environment) {
     if (std::ranges::count(kInherited, variable.first) > 0) environment.insert(variable);
   }
   // Another root need not keep its programs where the host does.
   if (config.rootfs || environment["PATH"].empty()) AppendSystemPath(environment["PATH"]);
-  for (const auto& [name, value] : config.environment) environment[name] = value;
+  for (const Environment* more : {&config.image_environment, &config.environment}) {
+    for (const auto& [name, value] : *more) environment[name] = value;
+  }
   return environment;
 }
 
@@ -42,7 +45,8 @@ Environment GuestEnvironment(const Config& config, const Caller& caller,
 
 wire::Spec BuildSpec(const Config& config, const Grants& grants, const Caller& caller,
                      const Places& places) {
-  const GuestAccount account = MakeGuestAccount(caller, config.user);
+  const GuestAccount account =
+      config.anonymous ? AnonymousAccount(config.user) : MakeGuestAccount(caller, config.user);
   const View view = BuildView(config.mode, grants, caller, account, places);
 
   wire::Spec spec;
@@ -60,7 +64,8 @@ wire::Spec BuildSpec(const Config& config, const Grants& grants, const Caller& c
   process.set_uid(account.ids.uid);
   process.set_gid(account.ids.gid);
   for (const gid_t group : account.groups) process.add_groups(group);
-  process.set_umask(caller.umask);
+  process.set_umask(config.anonymous ? 022 : caller.umask);
+  if (config.host_id) spec.mutable_host_identity()->set_guest_uid(*config.host_id);
 
   spec.set_platform(config.platform == Platform::kPtrace ? wire::Spec::PTRACE : wire::Spec::NOTIFY);
   spec.set_trap_all(config.trap_all);

@@ -24,7 +24,7 @@
 namespace picket::sandbox {
 namespace {
 
-constexpr uint32_t kVersion = 2;
+constexpr uint32_t kVersion = 3;
 constexpr size_t kMaxMetadata = size_t{16} << 20;  // More than any command line.
 constexpr size_t kMaxName = 64;
 constexpr int kAttempts = 100;
@@ -98,11 +98,33 @@ Result<OwnedFd> TakeLock(int directory, Lock kind) {
   return file;
 }
 
+constexpr std::array kStoredModes = {Mode::kReadOnly, Mode::kEphemeral, Mode::kReview,
+                                     Mode::kWorkspaceWrite};
+
+wire::StoredMetadata::Setup Stored(const Setup& setup) {
+  wire::StoredMetadata::Setup stored;
+  stored.set_workspace(setup.workspace);
+  stored.set_policy(setup.policy_file);
+  stored.set_mode(std::ranges::find(kStoredModes, setup.mode) - kStoredModes.begin());
+  if (setup.user) stored.set_uid(setup.user->uid);
+  if (setup.user) stored.set_gid(setup.user->gid);
+  stored.set_anonymous(setup.anonymous);
+  return stored;
+}
+
+Setup SetupOf(const wire::StoredMetadata::Setup& stored) {
+  if (stored.workspace().empty() || stored.mode() >= kStoredModes.size()) return {};
+  Setup setup{stored.workspace(), stored.policy(), kStoredModes[stored.mode()]};
+  if (stored.has_uid()) setup.user = {stored.uid(), stored.gid()};
+  setup.anonymous = stored.anonymous();
+  return setup;
+}
+
 Result<> WriteMetadata(int directory, const Metadata& metadata) {
   wire::StoredMetadata stored;
   const bool plain =
       metadata.review_rules.empty() && metadata.repo_ref.empty() && !metadata.ephemeral;
-  stored.set_version(plain ? 1 : kVersion);
+  stored.set_version(!metadata.snapshot.empty() ? kVersion : plain ? 1 : 2);
   stored.set_workspace(metadata.workspace);
   stored.set_rootfs(metadata.rootfs);
   for (const std::string& argument : metadata.command) stored.add_command(argument);
@@ -116,6 +138,9 @@ Result<> WriteMetadata(int directory, const Metadata& metadata) {
   stored.set_repo_ref(metadata.repo_ref);
   stored.set_commit(metadata.commit);
   stored.set_ephemeral(metadata.ephemeral);
+  stored.set_snapshot(metadata.snapshot);
+  *stored.mutable_setup() = Stored(metadata.setup);
+  for (const std::string& name : metadata.secrets) stored.add_secrets(name);
   const OwnedFd file =
       TRY(OpenAt(directory, kMetadataDraft, O_WRONLY | O_CREAT | O_TRUNC, kFileMode));
   TRY(WriteAll(file.get(), stored.SerializeAsString()));
@@ -146,7 +171,10 @@ absl::StatusOr<Metadata> LoadMetadata(int directory, const std::string& path,
                   .review_rules = std::move(review_rules),
                   .repo_ref = stored.repo_ref(),
                   .commit = stored.commit(),
-                  .ephemeral = stored.ephemeral()};
+                  .ephemeral = stored.ephemeral(),
+                  .snapshot = stored.snapshot(),
+                  .setup = SetupOf(stored.setup()),
+                  .secrets = {stored.secrets().begin(), stored.secrets().end()}};
 }
 
 // The metadata goes first, so that what an interruption leaves cannot pass for a whole sandbox,
@@ -162,7 +190,7 @@ Result<> RemoveContent(int directory) {
 
 }  // namespace
 
-absl::Status ValidateName(std::string_view name) {
+absl::Status ValidateName(std::string_view name, std::string_view of) {
   const auto allowed = [](char c) {
     return absl::ascii_isalnum(c) || c == '.' || c == '_' || c == '-';
   };
@@ -171,7 +199,7 @@ absl::Status ValidateName(std::string_view name) {
     return absl::OkStatus();
   }
   return absl::InvalidArgumentError(
-      Cat("'", name, "' is not a valid sandbox name: use up to ", kMaxName,
+      Cat("'", name, "' is not a valid ", of, " name: use up to ", kMaxName,
           " letters, digits, '.', '_' or '-', starting with a letter or digit"));
 }
 
@@ -195,14 +223,16 @@ absl::Status StoredSandbox::Update(const Metadata& metadata) {
   return absl::OkStatus();
 }
 
+void StoredSandbox::EndProvisional() { Unlink(directory_.get(), kProvisional).IgnoreError(); }
+
 absl::Status StoredSandbox::Keep() {
   TRY_STATUS(Explain(Unlink(directory_.get(), kProvisional), "cannot keep sandbox " + name_));
   const std::unique_ptr<Volume> volume = std::move(volume_);
   return volume ? volume->Unpack(LayerNames()) : absl::OkStatus();
 }
 
-absl::Status StoredSandbox::LimitDisk(int64_t limit) {
-  volume_ = TRY_STATUS(Volume::Pack(path_, LayerNames(), limit));
+absl::Status StoredSandbox::LimitDisk(int64_t limit, bool reserve) {
+  volume_ = TRY_STATUS(Volume::Pack(path_, LayerNames(), limit, reserve));
   return absl::OkStatus();
 }
 
@@ -211,7 +241,8 @@ absl::Status StoredSandbox::EmptyLayer(LayerKind kind) {
   const OwnedFd layer = TRY_STATUS(OpenLayer(kind));
   if (TRY_STATUS(Explain(ListDirectory(layer.get()), what)).empty()) return absl::OkStatus();
   // Swapped in one step, since half a layer would read as a damaged one.
-  const int directory = directory_.get();
+  const OwnedFd parent = TRY_STATUS(Explain(OpenAt(layer.get(), "..", kDirectoryFlags), what));
+  const int directory = parent.get();
   TRY_STATUS(Explain(RemoveTree(directory, kSpareLayer), what));
   TRY_STATUS(Explain(Succeeded(mkdirat(directory, kSpareLayer, S_IRWXU)), what));
   TRY_STATUS(Explain(
@@ -288,8 +319,11 @@ absl::StatusOr<StoredSandbox> Store::Acquire(std::string_view name, Lock lock) c
   Result<OwnedFd> held = TakeLock(sandbox.directory_.get(), lock);
   if (held.Is(ENOENT)) return NoSuchSandbox(name);
   if (held.Is(EAGAIN)) {
-    return absl::UnavailableError(
-        Cat("sandbox ", name, " is running or in use; try again when it has finished"));
+    return absl::UnavailableError(Cat("sandbox ", name,
+                                      " is running or in use; try again when it has finished",
+                                      faccessat(sandbox.directory_.get(), "control", F_OK, 0) == 0
+                                          ? Cat(", or after `picket stop ", name, "`")
+                                          : ""));
   }
   sandbox.lock_ = TRY_STATUS(Explain(std::move(held), "cannot lock " + sandbox.path_));
   return sandbox;
@@ -362,6 +396,14 @@ absl::StatusOr<Metadata> Store::ReadMetadata(std::string_view name) const {
   TRY_STATUS(ValidateName(name));
   if (faccessat(sandboxes_.get(), Cat(name).c_str(), F_OK, 0) != 0) return NoSuchSandbox(name);
   return LoadMetadata(sandboxes_.get(), Join(name, kMetadata), name);
+}
+
+absl::StatusOr<StoredSandbox> Store::Peek(std::string_view name) const {
+  StoredSandbox sandbox;
+  sandbox.metadata_ = TRY_STATUS(ReadMetadata(name));
+  sandbox.name_ = name;
+  sandbox.path_ = Join(SandboxesPath(path_), name);
+  return sandbox;
 }
 
 bool Store::IsBusy(std::string_view name) const {

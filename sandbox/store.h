@@ -5,6 +5,8 @@
 //   provisional   present until someone decides to keep the sandbox
 //   audit.jsonl   the audit log (audit_log.h), once there has been an event
 //   approvals     a socket (approval_socket.h), during a run that may ask for approval
+//   control       a socket (resident/link.h), while the sandbox stays up
+//   messages      what its monitor has said since it last started
 //   root/         the layer (fs/layer.h) of the guest's "/"
 //   workspace/    the layer over the workspace
 //   checkout/     with a repo_ref, what that layer lies over (checkout.h)
@@ -16,6 +18,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,9 +27,21 @@
 #include "absl/status/statusor.h"
 #include "base/fd.h"
 #include "policy/paths.h"
+#include "sandbox/config.h"
 #include "sandbox/volume.h"
 
 namespace picket::sandbox {
+
+// What it takes to see a sandbox's files again as its last run did.
+struct Setup {
+  std::string workspace;  // The guest's path. Empty if an earlier release made the sandbox.
+  std::string policy_file;
+  Mode mode = Mode::kReview;
+  std::optional<UserIds> user;
+  bool anonymous = false;
+
+  bool operator==(const Setup&) const = default;
+};
 
 struct Metadata {
   std::string workspace;  // The host folder under the workspace layer; absolute, no symlinks.
@@ -38,6 +53,9 @@ struct Metadata {
   std::string repo_ref;
   std::string commit;  // Of `repo_ref`, once the checkout is whole.
   bool ephemeral = false;
+  std::string snapshot;  // The folder of the one that it started from.
+  Setup setup;
+  std::set<std::string> secrets;  // The names of those that any of its runs had.
 };
 
 enum class LayerKind { kRoot, kWorkspace };
@@ -53,6 +71,7 @@ class StoredSandbox {
   const std::string& name() const { return name_; }
   const Metadata& metadata() const { return metadata_; }
 
+  const std::string& path() const { return path_; }
   std::string LayerPath(LayerKind kind) const;
   // What the workspace layer lies over: the workspace, or its checkout.
   std::string LowerPath() const;
@@ -60,10 +79,11 @@ class StoredSandbox {
   absl::StatusOr<OwnedFd> OpenLayer(LayerKind kind) const;
 
   // These need the exclusive lock.
+  void EndProvisional();
   absl::Status Keep();  // Ends its being provisional, and its disk limit.
   // Until Keep or Remove, the layers cannot grow past `limit`, and have other paths. Fails as
   // Volume::Pack does.
-  absl::Status LimitDisk(int64_t limit);
+  absl::Status LimitDisk(int64_t limit, bool reserve = false);
   absl::Status EmptyLayer(LayerKind kind);
   absl::Status Update(const Metadata& metadata);
   absl::Status Remove() &&;  // Its log stays: see kept_logs.h.
@@ -109,6 +129,8 @@ class Store {
   // These take no lock, so they never get in a run's way, and their answers may be stale.
   absl::StatusOr<std::vector<std::string>> Names() const;  // Sorted.
   absl::StatusOr<Metadata> ReadMetadata(std::string_view name) const;
+  absl::StatusOr<StoredSandbox> Peek(
+      std::string_view name) const;          // Its layers are not to be used.
   bool IsBusy(std::string_view name) const;  // Locked exclusively.
   bool IsProvisional(std::string_view name) const;
 
@@ -124,6 +146,6 @@ class Store {
 };
 
 // A name is 1 to 64 letters, digits, '.', '_' or '-', and starts with a letter or digit.
-absl::Status ValidateName(std::string_view name);
+absl::Status ValidateName(std::string_view name, std::string_view of = "sandbox");
 
 }  // namespace picket::sandbox

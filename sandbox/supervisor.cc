@@ -18,6 +18,7 @@
 #include "sandbox/launch.h"
 #include "sandbox/relay.h"
 #include "sandbox/report.h"
+#include "sandbox/resident/residence.h"
 #include "sandbox/signals.h"
 #include "wire/gate_launch.h"
 #include "wire/launch.h"
@@ -56,14 +57,15 @@ bool AsksToEnd(int number) {
 class Supervisor {
  public:
   Supervisor(Launched sentry, std::optional<Gate> gate, AuditLog& audit, Relay& relay,
-             Signals& signals, Time deadline, Approvals* approvals)
+             Signals& signals, Time deadline, Approvals* approvals, Residence* residence)
       : sentry_(std::move(sentry)),
         gate_(std::move(gate)),
         audit_(audit),
         relay_(relay),
         signals_(signals),
         deadline_(deadline),
-        approvals_(approvals) {}
+        approvals_(approvals),
+        residence_(residence) {}
 
   // The sandbox ends if `alarm` becomes readable.
   Outcome Run(int alarm) {
@@ -81,6 +83,7 @@ class Supervisor {
     Outcome outcome = outcome_ ? *std::move(outcome_) : DiedSilently(status);
     if (timed_out_) outcome.kind = Outcome::Kind::kTimedOut;
     outcome.hurried = timed_out_ || EndedBySignal(outcome);
+    if (residence_ != nullptr) failure_.Update(residence_->Close(outcome));
     if (gate_) DrainGate(*gate_, outcome);
     if (!failure_.ok()) outcome = {.message = Cat(failure_.message()), .hurried = outcome.hurried};
     Drain(outcome);
@@ -104,7 +107,9 @@ class Supervisor {
                                    {outcome_ ? -1 : alarm_, POLLIN}};
     if (approvals_ != nullptr)
       std::ranges::copy(approvals_->Watched(), std::back_inserter(watched));
-    PollUntil(watched, std::min({timed_out_ || outcome_ ? kNever : deadline_, kill_at_,
+    if (residence_ != nullptr) residence_->Watch(sentry_.control.get(), watched);
+    PollUntil(watched, std::min({residence_ != nullptr ? residence_->wake_at() : kNever,
+                                 timed_out_ || outcome_ ? kNever : deadline_, kill_at_,
                                  resting ? rest_until_ : kNever,
                                  approvals_ != nullptr ? approvals_->wake_at() : kNever,
                                  in_background ? Clock::now() + kForegroundCheck : kNever}));
@@ -126,6 +131,10 @@ class Supervisor {
     if (watched[5].revents != 0) Abort({});
     if (in_background) terminal->Resume();
     if (approvals_ != nullptr) StepApprovals(*approvals_);
+    if (residence_ != nullptr) {
+      Require(residence_->Step(sentry_.control.get(), watched));
+      if (residence_->ending() != Residence::Ending::kNone) Stop();
+    }
     return watched[3].revents != 0;
   }
 
@@ -149,14 +158,19 @@ class Supervisor {
     if (approvals_ != nullptr) approvals_->HidePrompt();
   }
 
+  void Stop() {
+    if (std::exchange(told_to_stop_, true)) return;
+    wire::Command command;
+    command.set_stop(true);
+    Send(command);
+    ExpectEnd();
+  }
+
   void CheckClock() {
     const Time now = Clock::now();
     if (now >= deadline_ && !timed_out_ && !outcome_) {
       timed_out_ = true;
-      wire::Command command;
-      command.set_stop(true);
-      Send(command);
-      ExpectEnd();
+      Stop();
     }
     if (now >= kill_at_) {
       if (std::exchange(killed_, true)) sentry_.process.KillDescendants();
@@ -196,11 +210,15 @@ class Supervisor {
   }
 
   void OnReport(const wire::Report& report, OwnedFd fd) {
-    has_events_ = report.has_audit();
+    has_events_ = report.has_audit() && residence_ == nullptr;
     if (report.has_audit()) return Require(audit_.RecordBatch(report.audit()));
     if (outcome_) return;
     if (report.has_question() && approvals_ != nullptr && started_) {
       return Require(approvals_->Take(Reporter::kSentry, report.question()));
+    }
+    if (residence_ != nullptr && started_ &&
+        (report.has_spawned() || report.has_ended() || report.has_paused())) {
+      return Require(residence_->Take(report, std::move(fd)));
     }
     if (report.has_ready() && !started_) return OnReady(std::move(fd));
     if (report.has_stopped() && started_) return OnStopped();
@@ -218,6 +236,7 @@ class Supervisor {
     wire::Command command;
     command.set_start(true);
     Send(command);
+    if (residence_ != nullptr) Require(residence_->Open());
   }
 
   // We stop with the command only where a person is there to continue us. Otherwise any guest
@@ -241,6 +260,10 @@ class Supervisor {
   }
 
   void OnSignal(Signals::Signal signal) {
+    if (residence_ != nullptr && started_) {
+      if (AsksToEnd(signal.number)) residence_->AskToStop();
+      return;
+    }
     if (signal.number == SIGCONT) return Continue();
     if (signal.number == SIGWINCH) {
       if (relay_.terminal() != nullptr) relay_.terminal()->CopyWindowSize();
@@ -350,11 +373,13 @@ class Supervisor {
   Relay& relay_;
   Signals& signals_;
   const Time deadline_;
-  Approvals* const approvals_;  // May be null.
+  Approvals* const approvals_;  // May be null, as may the next.
+  Residence* const residence_;
 
   int alarm_ = -1;
   bool started_ = false;
   bool timed_out_ = false;
+  bool told_to_stop_ = false;
   bool killed_ = false;
   bool screen_ended_ = false;
   bool command_stopped_ = false;
@@ -398,7 +423,7 @@ absl::StatusOr<Outcome> LaunchAndSupervise(wire::Spec spec, const Supervision& s
   TRY_STATUS(Explain(relay.StartOutput(), kWhat));
   quotas.StartWatching();
   Outcome outcome = Supervisor(std::move(sentry), std::move(gate), audit, relay, *signals, deadline,
-                               approvals.get())
+                               approvals.get(), supervision.residence)
                         .Run(capture->failure_fd());
 
   // The guest's write to its pipe succeeded, so its own status does not tell of the loss.

@@ -18,6 +18,8 @@
 
 namespace picket::sandbox {
 
+class Residence;
+
 struct Supervision {
   std::string sentry_program;
   StandardStreams streams = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
@@ -26,6 +28,7 @@ struct Supervision {
   policy::Masker masker;                  // For all that is relayed from the sandbox.
   std::optional<ApprovalPlan> approvals;  // If the policy may ask for any.
   Quotas::Plan quotas;
+  Residence* residence = nullptr;  // If the sandbox stays up.
 };
 
 // When this returns, however it went, no process of the sandbox is left and the caller's terminal

@@ -23,7 +23,7 @@ constexpr auto kNoPlaceForHome = std::to_array<std::string_view>(
 void AddRoot(MountPlan& plan, const Grants& grants, const Places& places) {
   wire::Mount::Layer& root = *plan.Put("/").mutable_layer();
   root.set_path(places.root_layer);
-  root.set_lower_path(grants.rootfs);
+  root.set_lower_path(grants.RootLower());
   plan.PutDirectory("/tmp", 01777, kRoot);
   plan.PutDirectory("/var/tmp", 01777, kRoot);
   plan.PutDirectory("/run", 0755, kRoot);
@@ -31,7 +31,7 @@ void AddRoot(MountPlan& plan, const Grants& grants, const Places& places) {
 
 // The caller's own path where possible, because toolchains have it written into their files.
 std::string ChooseHome(const MountPlan& plan, const Caller& caller, const GuestAccount& account) {
-  const std::optional<std::string> home = HomeOf(caller);
+  const std::optional<std::string> home = account.anonymous ? std::nullopt : HomeOf(caller);
   const auto contains_home = [&](std::string_view tree) { return IsWithin(*home, tree); };
   // ':' and a newline cannot be written in /etc/passwd.
   if (home && plan.IsVacant(*home) && std::ranges::none_of(kNoPlaceForHome, contains_home) &&
@@ -54,7 +54,7 @@ void AddGeneratedEtc(MountPlan& plan, const Caller& caller, const GuestAccount& 
       "passwd: files\ngroup: files\nhosts: files dns\nprotocols: files\nservices: files\n");
   plan.PutSymlink("/etc/mtab", "/proc/self/mounts");
   // Not ~/.gitconfig, which the guest must be able to write.
-  const std::string identity = GitIdentityFile(caller);
+  const std::string identity = account.anonymous ? "" : GitIdentityFile(caller);
   if (!identity.empty()) plan.PutFile("/etc/gitconfig", identity);
 }
 
@@ -139,10 +139,11 @@ View BuildView(Mode mode, const Grants& grants, const Caller& caller, const Gues
   }
   plan.PutFile("/etc/resolv.conf", Cat("nameserver ", netstack::dns::kResolverAddressText, "\n"));
   view.home = ChooseHome(plan, caller, account);
+  if (account.anonymous) plan.PutDirectory("/root", 0700, kRoot);
   plan.PutDirectory(view.home, 0700, account.ids);
   if (from_host) {
     AddGeneratedEtc(plan, caller, account, view.home);
-    AddToolchains(plan, caller, view.home);
+    if (!account.anonymous) AddToolchains(plan, caller, view.home);
     BlankToolchainSettings(plan, caller);
   }
   AddGrants(plan, mode, grants, places);

@@ -90,17 +90,23 @@ Result<OwnedFd> MountImage(int image) {
   }
 }
 
-// The image is sparse, so it is kept within what the host can really give it.
-absl::StatusOr<OwnedFd> MountNewImage(const std::string& path, int64_t& limit) {
+// A sparse image is kept within what the host can really give it.
+absl::StatusOr<OwnedFd> MountNewImage(const std::string& path, int64_t& limit, bool reserve) {
   if (geteuid() != 0) return absl::PermissionDeniedError("a hard one needs root");
   TRY_STATUS(Explain(OpenAt(AT_FDCWD, kLoopControl, O_RDWR), kLoopControl));
   TRY_STATUS(Explain(Succeeded(access(kFormatter, X_OK)), Cat(kFormatter, ", of e2fsprogs")));
   unlink(path.c_str());
   const OwnedFd image =
       TRY_STATUS(Explain(OpenAt(AT_FDCWD, path, O_RDWR | O_CREAT | O_EXCL, 0600), path));
-  limit = std::min({limit, kLargest, TRY_STATUS(Explain(Room(image.get()), path))});
-  TRY_STATUS(Explain(Succeeded(ftruncate(image.get(), limit + limit / 8 + kExt4Overhead)), path));
+  const int64_t room = TRY_STATUS(Explain(Room(image.get()), path));
+  limit = std::min({limit, kLargest, reserve ? limit : room});
+  const int64_t size = limit + limit / 8 + kExt4Overhead;
+  const std::string what =
+      Cat("cannot reserve ", policy::FormatBytes(size), " for the sandbox's disk");
+  if (reserve && size > room) return ErrnoStatus(Errno{ENOSPC}, what);
+  TRY_STATUS(Explain(Succeeded(ftruncate(image.get(), size)), path));
   TRY_STATUS(Format(path, limit));
+  if (reserve) TRY_STATUS(Explain(Succeeded(fallocate(image.get(), 0, 0, size)), what));
   TRY_STATUS(Explain(Succeeded(flock(image.get(), LOCK_EX)), path));
   return Explain(MountImage(image.get()), "cannot mount a loop device");
 }
@@ -159,10 +165,12 @@ Result<> EmptyLayers(int folder, const Volume::Layers& layers) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Volume>> Volume::Pack(const std::string& folder,
-                                                     const Layers& layers, int64_t limit) {
+                                                     const Layers& layers, int64_t limit,
+                                                     bool reserve) {
   const std::string draft = Join(folder, kDraft);
   const auto pack = [&]() -> absl::StatusOr<std::unique_ptr<Volume>> {
-    absl::StatusOr<OwnedFd> mount = MountNewImage(draft, limit);
+    absl::StatusOr<OwnedFd> mount = MountNewImage(draft, limit, reserve);
+    if (reserve && absl::IsResourceExhausted(mount.status())) return mount.status();
     if (!mount.ok()) return absl::UnimplementedError(mount.status().message());
     std::unique_ptr<Volume> volume(new Volume(folder, *std::move(mount)));
     const absl::Status attached = Explain(volume->Attach(), "cannot mount a volume").status();

@@ -29,9 +29,11 @@ class Volume {
 
   // Moves the layers of the sandbox in `folder` into a volume with room for `limit` bytes. Moves
   // the calling thread to a new mount namespace. kUnimplemented, with the reason, if this host or
-  // user cannot have one; the layers then stay where they are.
+  // user cannot have one; the layers then stay where they are. With `reserve`, all of its room is
+  // taken from the host now, so that a full disk there cannot cost it a write.
   static absl::StatusOr<std::unique_ptr<Volume>> Pack(const std::string& folder,
-                                                      const Layers& layers, int64_t limit);
+                                                      const Layers& layers, int64_t limit,
+                                                      bool reserve);
   // Unpacks the volume that a killed run left, if there is one. Needs either lock on the sandbox.
   static absl::Status Recover(const std::string& folder, const Layers& layers);
   ~Volume();

@@ -4,10 +4,11 @@
 checkout=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
 cache_home=${XDG_CACHE_HOME:-${HOME:-/nonexistent}/.cache}
 
-programs=(bin/{picket,picket-sentry,picket-gate,picket-oci,containerd-shim-picket-v1})
+programs=(bin/{picket,picket-sentry,picket-gate,picket-helper,picket-archive,picket-oci,containerd-shim-picket-v1})
 product_packages=(g++ make cmake ninja-build pkg-config libseccomp-dev libabsl-dev libprotobuf-dev
   protobuf-compiler libspdlog-dev libcli11-dev nlohmann-json3-dev libgit2-dev zlib1g-dev
-  libyaml-cpp-dev libtomlplusplus-dev libc-ares-dev libsystemd-dev libssl-dev)
+  libyaml-cpp-dev libtomlplusplus-dev libc-ares-dev libsystemd-dev libssl-dev libarchive-dev
+  libsqlite3-dev libboost-dev)
 test_packages=(ccache libgtest-dev libgmock-dev libbenchmark-dev clang-format clang-tidy-22
   shellcheck git python3 busybox-static procps curl iproute2 openssh-client dropbear-bin
   libnss-wrapper python3-pip redis-tools openssl e2fsprogs gdb strace libpython3.11-testsuite)
@@ -91,6 +92,18 @@ install_test_packages() {
   PATH=/usr/local/bin:/usr/bin:/bin command -v npm >/dev/null || node+=(npm)
   install_packages "${product_packages[@]}" "${test_packages[@]}" "${engine_packages[@]}" "${node[@]}"
   install_servers "${server_packages[@]}" || exit
+}
+
+# The clients that drive `picket serve` and `picket mcp` in tests/clients/.
+install_clients() {
+  local from=$checkout/tests/clients to=$checkout/build/clients
+  cmp -s "$from/package-lock.json" "$to/installed" && return
+  say "installing the e2b and MCP clients"
+  mkdir -p "$to"
+  cp "$from"/package{,-lock}.json "$to"
+  quietly npm ci --prefix "$to" --ignore-scripts --no-audit --no-fund ||
+    fail "could not install the clients"
+  cp "$from/package-lock.json" "$to/installed"
 }
 
 # can_write FOLDER: makes it if need be. Another user's earlier build may have left files in it.

@@ -133,7 +133,9 @@ std::optional<Outcome> CommandGuard::Admit(Task& task, const Program& program, W
   Member& member = members_[task.tid()];
   member.admitted.reset();
   Admitted exec{Describe(task, program, std::move(arguments))};
-  exec.decision = config_.rules.Judge(exec.execution, member.standing, pipes_);
+  if (!member.is_helper || exec.execution.files.front().real != wire::kHelperPath) {
+    exec.decision = config_.rules.Judge(exec.execution, member.standing, pipes_);
+  }
   if (exec.decision.verdict != Verdict::kAllow) {
     const std::string key = KeyOf(exec.execution);
     if (key == member.refused) return Errno{EACCES};

@@ -37,6 +37,8 @@ class CommandGuard {
   void OnAnswer(Kernel& kernel, const std::string& bytes);
 
   void OnClone(Tid parent, Tid child);
+  // Lets this process, which the sentry has started, execute `picket-helper`.
+  void AllowHelper(Tid tid) { members_[tid].is_helper = true; }
   // After Task::OnExec. False if the process has been ended.
   bool OnExec(Task& task, Tid former);
   void OnExit(Tid tid);
@@ -59,6 +61,7 @@ class CommandGuard {
     // The last command that was refused. A search of PATH goes on after EACCES, and may find it
     // again.
     std::string refused;
+    bool is_helper = false;
   };
 
   policy::Execution Describe(Task& task, const Program& program, policy::Words arguments) const;

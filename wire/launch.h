@@ -25,6 +25,9 @@ inline constexpr int kFirstStreamFd = 6;
 inline constexpr int kGateFd = 9;
 
 inline constexpr size_t kMaxControlMessage = size_t{64} * 1024;
+// Where a sandbox that stays up has `picket-helper`. The guest can change nothing on the way.
+inline constexpr const char* kHelperFolder = "/dev/picket";
+inline constexpr const char* kHelperPath = "/dev/picket/helper";
 // See approvals.proto.
 inline constexpr size_t kMaxQuestions = 32;
 

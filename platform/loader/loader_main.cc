@@ -193,6 +193,13 @@ void SetDisposition(int signal, sighandler_t disposition) {
   Sys(SYS_rt_sigaction, signal, action.data(), 0, sizeof(uint64_t));
 }
 
+// Process 1 of a sandbox that stays up.
+[[noreturn]] void RunKeeper() {
+  SetDisposition(SIGCHLD, SIG_IGN);  // Reaps orphans.
+  for (int fd = 0; fd < 3; ++fd) Sys(SYS_close, fd);
+  while (true) Sys(SYS_pause);
+}
+
 // Returns in each child.
 void RunSpawner() {
   SetDisposition(SIGCHLD, SIG_IGN);  // The tracer still sees how they end.
@@ -272,6 +279,7 @@ extern "C" [[gnu::used]] uint64_t Load(uint64_t* stack) {
   }
   Sys(SYS_prctl, PR_SET_NAME, plan.name);
   if (plan.role == Plan::Role::kLauncher) RunLauncher(program);
+  if (plan.role == Plan::Role::kKeeper) RunKeeper();
   if (plan.role != Plan::Role::kProgram) {
     RunInit(reinterpret_cast<const char**>(stack + 1), environment);
   }

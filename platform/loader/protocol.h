@@ -91,7 +91,7 @@ struct Launch {
 };
 
 struct Plan {
-  enum class Role : uint64_t { kProgram, kInit, kInitWithTerminal, kLauncher };
+  enum class Role : uint64_t { kProgram, kInit, kInitWithTerminal, kLauncher, kKeeper };
 
   Role role;
   uint64_t terminal_fd;

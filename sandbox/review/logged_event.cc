@@ -80,6 +80,7 @@ std::string LoggedEvent::Subject() const {
   const std::string& type = event["type"];
   if (type == "package") return PackageSubject();
   if (type == "exit") return event["program"];
+  if (type == "sandbox") return Joined({event["action"], event["snapshot"]}, " ");
   if (type == "syscall") return event["call"];
   if (type == "output") return event["stream"];
   if (type == "http") return Cat(event["method"], " ", event["destination"], event["path"]);

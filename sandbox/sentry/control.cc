@@ -67,10 +67,24 @@ void ReportStopped(int signal) {
   Send(report).IgnoreError();  // If the monitor has gone, ServeCommand finds out.
 }
 
-void ReportSpawned(uint64_t process, const absl::Status& status, int terminal_master) {
+wire::Report::Failed::Cause CauseOf(const absl::Status& status) {
+  using Failed = wire::Report::Failed;
+  if (absl::IsNotFound(status)) return Failed::NOT_FOUND;
+  return absl::IsPermissionDenied(status) ? Failed::NOT_EXECUTABLE : Failed::SETUP;
+}
+
+void ReportPaused() {
+  wire::Report report;
+  report.set_paused(true);
+  Send(report).IgnoreError();
+}
+
+void ReportSpawned(uint64_t process, const absl::Status& status, pid_t pid, int terminal_master) {
   wire::Report report;
   report.mutable_spawned()->set_process(process);
   report.mutable_spawned()->set_error(Abridged(status));
+  report.mutable_spawned()->set_cause(CauseOf(status));
+  report.mutable_spawned()->set_pid(pid);
   Send(report, terminal_master).IgnoreError();
 }
 

@@ -29,8 +29,13 @@ void ServeCommand(sentry::Kernel& kernel);
 void ReportEvents(const std::string& batch);
 void ReportQuestion(const std::string& question);
 void ReportStopped(int signal);
-void ReportSpawned(uint64_t process, const absl::Status& status, int terminal_master = -1);
+// kNotFound and kPermissionDenied are about the command itself.
+void ReportSpawned(uint64_t process, const absl::Status& status, pid_t pid = 0,
+                   int terminal_master = -1);
+void ReportPaused();
 void ReportEnded(uint64_t process, int wait_status);
+
+wire::Report::Failed::Cause CauseOf(const absl::Status& status);
 
 // These end the sentry, and with it the guest. ReportExit needs the kernel's lock.
 [[noreturn]] void ReportExit(sentry::Kernel& kernel, int wait_status);

@@ -50,9 +50,10 @@ absl::StatusOr<std::unique_ptr<sentry::CommandGuard>> MakeCommandGuard(const wir
 
 std::unique_ptr<platform::Supervisor> MakeCallGuard(const wire::Spec& spec,
                                                     const sentry::Profile& profile,
-                                                    sentry::Kernel& kernel, platform::Tid init) {
-  auto guard = std::make_unique<sentry::ProfileGuard>(profile, kernel,
-                                                      std::initializer_list<platform::Tid>{init});
+                                                    sentry::Kernel& kernel,
+                                                    platform::Supervisor& next,
+                                                    std::initializer_list<platform::Tid> roots) {
+  auto guard = std::make_unique<sentry::ProfileGuard>(profile, next, roots);
   // Once for each process and call: a loop of them would fill the log.
   guard->OnFailed([&spec, &kernel, recorded = std::set<std::pair<platform::Tid, int>>()](
                       platform::Tid tid, int number) mutable {

@@ -16,9 +16,11 @@ namespace picket::sandbox {
 absl::StatusOr<std::unique_ptr<sentry::CommandGuard>> MakeCommandGuard(const wire::Spec& spec,
                                                                        EventLoop& loop);
 
-// The way to `kernel` past the profile, which records what it denies.
+// The way to `next` past the profile, which records what it denies.
 std::unique_ptr<platform::Supervisor> MakeCallGuard(const wire::Spec& spec,
                                                     const sentry::Profile& profile,
-                                                    sentry::Kernel& kernel, platform::Tid init);
+                                                    sentry::Kernel& kernel,
+                                                    platform::Supervisor& next,
+                                                    std::initializer_list<platform::Tid> roots);
 
 }  // namespace picket::sandbox

@@ -77,9 +77,9 @@ absl::Status RunInit(const GuestStart& start, int channel) {
   TRY_STATUS(Explain(Succeeded(unshare(CLONE_NEWUSER)),
                      "cannot nest a user namespace (`picket doctor` names the remedy)"));
   TRY_STATUS(Explain(SendMessage(channel, kReady, proc.get()), "the sentry has gone"));
-  // A container's command comes later, with its Launch.
-  const wire::Process& command =
-      start.spec.container() ? wire::Process::default_instance() : start.spec.process();
+  // A spawned command comes later, with its Launch.
+  const bool spawns = start.spec.container() || start.spec.resident();
+  const wire::Process& command = spawns ? wire::Process::default_instance() : start.spec.process();
   std::vector<char*> arguments = Pointers(command.arguments());
   arguments.insert(arguments.begin(), const_cast<char*>("picket-init"));
   return EnterLoader(start, channel, std::move(arguments), Pointers(command.environment()));

@@ -5,8 +5,9 @@
 // shares the sentry's mount namespace, which holds only the loader, and its network namespace,
 // which has no interface that is up.
 //
-// A container also has a spawner: a process within the same wall, whose children are born into the
-// guest's PID namespace while it stays outside, where no guest can see or signal it.
+// A container, or a sandbox that stays up, also has a spawner: a process within the same wall,
+// whose children are born into the guest's PID namespace while it stays outside, where no guest can
+// see or signal it.
 #pragma once
 
 #include <array>

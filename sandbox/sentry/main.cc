@@ -18,13 +18,13 @@
 #include "platform/loader/sites.h"
 #include "sandbox/sentry/auditing.h"
 #include "sandbox/sentry/confinement.h"
-#include "sandbox/sentry/container.h"
 #include "sandbox/sentry/control.h"
 #include "sandbox/sentry/filters.h"
 #include "sandbox/sentry/guards.h"
 #include "sandbox/sentry/guest_process.h"
 #include "sandbox/sentry/host_mounts.h"
 #include "sandbox/sentry/path_rules.h"
+#include "sandbox/sentry/spawning.h"
 #include "sandbox/sentry/view_builder.h"
 #include "sentry/kernel.h"
 #include "sentry/profile_guard.h"
@@ -50,19 +50,21 @@ struct Walled {
   // output.
   GuestTerminal terminal;
   platform::Tid init{};
-  platform::Tid spawner{};  // A container's.
+  platform::Tid spawner{};  // If it HasSpawner.
   OwnedFd spawner_channel;
   OwnedFd guest_proc;
   size_t max_handles = 0;
   std::optional<sentry::Profile> profile;
 };
 
+bool HasSpawner(const wire::Spec& spec) { return spec.container() || spec.resident(); }
+
 absl::StatusOr<wire::Spec> ReadSpec() {
   const OwnedFd file(wire::kSpecFd);
   wire::Spec spec;
   if (!spec.ParseFromString(
           TRY_STATUS(Explain(ReadAll(file.get(), kMaxSpec), "no sandbox spec"))) ||
-      spec.process().arguments_size() == 0) {
+      (spec.process().arguments_size() == 0 && !spec.resident())) {
     return absl::InvalidArgumentError("malformed sandbox spec");
   }
   return spec;
@@ -93,7 +95,7 @@ Result<size_t> SetOwnLimits() {
   return std::clamp<size_t>(files.rlim_cur / 4, 16, 4096);
 }
 
-// Process 1, and for a container the spawner.
+// Process 1, and perhaps the spawner.
 absl::StatusOr<std::vector<GuestProcess>> StartGuest(const wire::Spec& spec,
                                                      const sentry::Trapping& trapping,
                                                      const Walled& walled) {
@@ -110,7 +112,7 @@ absl::StatusOr<std::vector<GuestProcess>> StartGuest(const wire::Spec& spec,
   }
   std::vector<GuestProcess> roots;
   roots.push_back(TRY_STATUS(GuestProcess::Start(start, walled.mounts.proc.get())));
-  if (spec.container()) roots.push_back(TRY_STATUS(GuestProcess::StartSpawner(start, roots[0])));
+  if (HasSpawner(spec)) roots.push_back(TRY_STATUS(GuestProcess::StartSpawner(start, roots[0])));
   return roots;
 }
 
@@ -131,7 +133,7 @@ absl::StatusOr<Walled> BuildWalls(const wire::Spec& spec, const sentry::Trapping
   TRY_STATUS(EnterEmptyRoot(spec, walled.mounts));
   for (GuestProcess& root : roots) TRY_STATUS(root.Proceed(platform));
   for (GuestProcess& root : roots) TRY_STATUS(root.AwaitLoader(platform));
-  if (spec.container()) {
+  if (HasSpawner(spec)) {
     walled.spawner = roots[1].tid();
     walled.spawner_channel = roots[1].TakeChannel();
   }
@@ -181,23 +183,27 @@ Errno ServeRun(const wire::Spec& spec, EventLoop& loop, sentry::Kernel& kernel, 
   TRY(loop.Watch(wire::kControlFd, [&kernel] { ServeCommand(kernel); }));
   platform::Supervisor* supervisor = &kernel;
   if (walled.profile) {  // Never freed: the platform's threads use it.
-    supervisor = MakeCallGuard(spec, *walled.profile, kernel, walled.init).release();
+    supervisor = MakeCallGuard(spec, *walled.profile, kernel, kernel, {walled.init}).release();
   }
   TRY(kernel.platform().Start(*supervisor));
   TRY(kernel.platform().Release(walled.init));
   return Serve(loop, kernel);
 }
 
-Errno ServeContainer(EventLoop& loop, sentry::Kernel& kernel, Container& container,
-                     const Walled& walled) {
-  TRY(loop.Watch(wire::kControlFd, [&container] { container.ServeCommand(); }));
-  TRY(loop.Watch(walled.spawner_channel.get(), [&container] { container.ServeSpawner(); }));
-  platform::Supervisor* supervisor = &container;
+Errno ServeSpawns(const wire::Spec& spec, EventLoop& loop, sentry::Kernel& kernel,
+                  Spawning& spawning, const Walled& walled) {
+  if (spec.resident()) TRY(AwaitStart(-1));
+  TRY(loop.Watch(wire::kControlFd, [&spawning] { spawning.ServeCommand(); }));
+  TRY(loop.Watch(walled.spawner_channel.get(), [&spawning] { spawning.ServeSpawner(); }));
+  platform::Supervisor* supervisor = &spawning;
+  const std::initializer_list<platform::Tid> roots = {walled.init, walled.spawner};
   if (walled.profile) {  // Never freed: the platform's threads use it.
-    supervisor =
-        new sentry::ProfileGuard(*walled.profile, container, {walled.init, walled.spawner});
+    supervisor = spec.container()
+                     ? new sentry::ProfileGuard(*walled.profile, spawning, roots)
+                     : MakeCallGuard(spec, *walled.profile, kernel, spawning, roots).release();
   }
   TRY(kernel.platform().Start(*supervisor));
+  if (spec.resident()) TRY(kernel.platform().Release(walled.init));
   return Serve(loop, kernel);
 }
 
@@ -210,12 +216,16 @@ Errno ServeContainer(EventLoop& loop, sentry::Kernel& kernel, Container& contain
   const Result<OwnedFd> devpts = Duplicate(walled.mounts.terminals.get());
   if (!devpts.ok()) Fail(ErrnoStatus(devpts.error(), kWhat));
   if (const absl::Status mounted = builder.AddMounts(kernel); !mounted.ok()) Fail(mounted);
-  if (spec.container()) {
-    const int channel = walled.spawner_channel.get();
-    Container container(kernel, walled.init, walled.spawner, channel, devpts->get());
-    Fail(ErrnoStatus(ServeContainer(loop, kernel, container, walled), kWhat));
+  if (!spec.container()) {
+    if (const absl::Status watched = WatchPaths(spec.paths(), kernel); !watched.ok()) Fail(watched);
   }
-  if (const absl::Status watched = WatchPaths(spec.paths(), kernel); !watched.ok()) Fail(watched);
+  if (HasSpawner(spec)) {
+    if (spec.resident()) SetUpKeeper(kernel, walled.init, spec.process());
+    Spawning spawning(kernel, loop,
+                      {spec.container(), walled.init, walled.spawner, walled.spawner_channel.get(),
+                       devpts->get()});
+    Fail(ErrnoStatus(ServeSpawns(spec, loop, kernel, spawning, walled), kWhat));
+  }
   const int terminal_fd = spec.terminal_streams_size() > 0 ? spec.terminal_streams(0) : 0;
   const absl::Status ready =
       SetUpInit(kernel, walled.init, spec.process(), walled.terminal, terminal_fd);

@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "absl/strings/ascii.h"
@@ -69,17 +70,12 @@ Result<> GiveTerminal(Task& task, const GuestTerminal& terminal) {
   return Ok{};
 }
 
-[[noreturn]] void ReportUnrunnable(const std::string& command, const std::string& path,
-                                   Errno error) {
-  using Failed = wire::Report::Failed;
+absl::Status Unrunnable(const std::string& command, const std::string& path, Errno error) {
   if (error != Errno{ENOENT}) {
-    ReportFailure(Failed::NOT_EXECUTABLE,
-                  absl::PermissionDeniedError(Cat(path, ": cannot execute: ", Describe(error))));
+    return absl::PermissionDeniedError(Cat(path, ": cannot execute: ", Describe(error)));
   }
-  ReportFailure(
-      Failed::NOT_FOUND,
-      absl::NotFoundError(path.empty() ? Cat(command, ": command not found in the sandbox")
-                                       : Cat(path, ": its interpreter is not in the sandbox")));
+  return absl::NotFoundError(path.empty() ? Cat(command, ": command not found in the sandbox")
+                                          : Cat(path, ": its interpreter is not in the sandbox"));
 }
 
 absl::Status InRuncsWords(const std::string& command, const std::string& path, Errno error) {
@@ -165,6 +161,15 @@ Result<OwnedFd> AddFiles(Task& task, ProcessRequest& request, int devpts, sentry
   return std::move(terminal.master);
 }
 
+absl::StatusOr<OwnedFd> PlanLaunch(Task& task, ProcessRequest& request, const std::string& path,
+                                   int devpts) {
+  std::unique_ptr<sentry::Exec> exec = PlanStart(task, Role::kLauncher, path);
+  OwnedFd master = TRY_STATUS(
+      Explain(AddFiles(task, request, devpts, *exec), "cannot give the process its streams"));
+  task.loading() = std::move(exec);
+  return master;
+}
+
 }  // namespace
 
 Result<GuestTerminal> OpenTerminal(int devpts) {
@@ -188,7 +193,8 @@ absl::Status SetUpInit(sentry::Kernel& kernel, platform::Tid tid, const wire::Pr
   const FoundCommand found = FindCommand(init, process);
   // Process 1 gives a file of no known format to the shell.
   if (found.error && found.error != Errno{ENOEXEC}) {
-    ReportUnrunnable(process.arguments(0), found.path, *found.error);
+    const absl::Status why = Unrunnable(process.arguments(0), found.path, *found.error);
+    ReportFailure(CauseOf(why), why);
   }
   init.loading() =
       PlanStart(init, terminal.peer.valid() ? Role::kInitWithTerminal : Role::kInit, found.path);
@@ -219,12 +225,34 @@ absl::StatusOr<OwnedFd> SetUpLauncher(sentry::Kernel& kernel, platform::Tid tid,
     const Result<std::string> home = HomeInPasswd(kernel, process.uid());
     process.add_environment(Cat("HOME=", home.ok() ? *home : "/"));
   }
+  return PlanLaunch(task, request, found.path, devpts);
+}
 
-  std::unique_ptr<sentry::Exec> exec = PlanStart(task, Role::kLauncher, found.path);
-  OwnedFd master = TRY_STATUS(
-      Explain(AddFiles(task, request, devpts, *exec), "cannot give the process its streams"));
-  task.loading() = std::move(exec);
-  return master;
+void SetUpKeeper(sentry::Kernel& kernel, platform::Tid tid, const wire::Process& process) {
+  Task& init = AddTask(kernel, tid, process);
+  kernel.SetInit(tid, /*is_command=*/true);
+  init.loading() = PlanStart(init, Role::kKeeper, "");
+}
+
+absl::StatusOr<OwnedFd> SetUpCommand(sentry::Kernel& kernel, platform::Tid tid,
+                                     ProcessRequest request, int devpts) {
+  wire::Process& process = request.process;
+  Task& task = AddTask(kernel, tid, process);
+  TRY_STATUS(Explain(ImposeLimits(task), "cannot limit the command"));
+  if (const Result<> entered = EnterDirectory(task, process); !entered.ok()) {
+    return absl::InvalidArgumentError(
+        Cat("cannot enter ", process.working_directory(), ": ", Describe(entered.error())));
+  }
+  FoundCommand found = FindCommand(task, process);
+  if (found.error == Errno{ENOEXEC}) {  // As execvp does.
+    process.set_arguments(0, std::exchange(found.path, "/bin/sh"));
+    process.add_arguments(found.path);
+    auto& words = *process.mutable_arguments();
+    std::rotate(words.pointer_begin(), words.pointer_end() - 1, words.pointer_end());
+  } else if (found.error) {
+    return Unrunnable(process.arguments(0), found.path, *found.error);
+  }
+  return PlanLaunch(task, request, found.path, devpts);
 }
 
 }  // namespace picket::sandbox

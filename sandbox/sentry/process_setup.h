@@ -38,4 +38,10 @@ struct ProcessRequest {
 absl::StatusOr<OwnedFd> SetUpLauncher(sentry::Kernel& kernel, platform::Tid tid,
                                       ProcessRequest request, int devpts);
 
+// For a sandbox that stays up: its process 1, which runs nothing, and each of its commands, which
+// are as for SetUpLauncher but with `picket run`'s rights and errors.
+void SetUpKeeper(sentry::Kernel& kernel, platform::Tid tid, const wire::Process& process);
+absl::StatusOr<OwnedFd> SetUpCommand(sentry::Kernel& kernel, platform::Tid tid,
+                                     ProcessRequest request, int devpts);
+
 }  // namespace picket::sandbox

@@ -17,7 +17,8 @@ using testing::Not;
 constexpr std::string_view kProject = R"(
 cmake_minimum_required(VERSION 3.25)
 project(picket NONE)
-foreach(name picket picket-sentry picket-gate picket-oci containerd-shim-picket-v1)
+foreach(name picket picket-sentry picket-gate picket-helper picket-archive picket-server
+        picket-oci containerd-shim-picket-v1)
   add_custom_command(OUTPUT bin/${name} DEPENDS cli/main
                      COMMAND sh -n ${PROJECT_SOURCE_DIR}/cli/main
                      COMMAND install -D ${PROJECT_SOURCE_DIR}/cli/main bin/${name})

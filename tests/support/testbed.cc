@@ -33,7 +33,7 @@ Command Testbed::Native(Words argv) const {
 Command Testbed::Picket(const Words& arguments) const {
   Command command = Native({PicketPath()});
   Append(command.argv, arguments);
-  if (!FastLaneIsOn() && !arguments.empty() && arguments[0] == "run")
+  if (!FastLaneIsOn() && !arguments.empty() && (arguments[0] == "run" || arguments[0] == "start"))
     command.argv.insert(command.argv.begin() + 2, "--no-fast-lane");
   command.environment["PICKET_STATE_DIR"] = state_.path();
   return command;

@@ -31,7 +31,7 @@ TEST(CommandLineTest, RunHasSafeDefaults) {
   const auto options = Parsed<RunOptions>({"run", "--", "make"});
   EXPECT_THAT(options.config.command, ElementsAre("make"));
   EXPECT_EQ(options.mode, std::nullopt);
-  EXPECT_EQ(options.config.workspace.host, ".");
+  EXPECT_FALSE(options.workspace.has_value());
   EXPECT_EQ(options.config.platform, sandbox::Platform::kNotify);
   EXPECT_FALSE(options.config.name || options.config.rootfs || options.config.user);
   EXPECT_FALSE(options.limits.timeout || options.trace || options.config.trap_all);
@@ -80,8 +80,8 @@ TEST(CommandLineTest, RunTakesEveryOption) {
   const sandbox::Config& config = options.config;
   EXPECT_EQ(options.mode, sandbox::Mode::kReadOnly);
   EXPECT_EQ(config.name, "ls");
-  EXPECT_EQ(config.workspace.host, "a");
-  EXPECT_EQ(config.workspace.guest, "/w");
+  EXPECT_EQ(options.workspace->host, "a");
+  EXPECT_EQ(options.workspace->guest, "/w");
   ASSERT_EQ(config.read_only.size(), 2U);
   EXPECT_EQ(config.read_only[1].guest, "/d");
   ASSERT_EQ(config.writable.size(), 1U);

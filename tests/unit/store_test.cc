@@ -103,7 +103,7 @@ TEST_F(StoreTest, DamageIsReportedAndNeverOverwritten) {
   EXPECT_THAT(Refusal(store_.FindOrCreate("a", metadata_)), HasSubstr("damaged"));
   state_.Write("sandboxes/a/metadata", "");
   EXPECT_THAT(Refusal(store_.Find("a", Lock::kShared)), HasSubstr("picket rm a"));
-  state_.Write("sandboxes/a/metadata", "\x08\x03");
+  state_.Write("sandboxes/a/metadata", "\x08\x04");
   EXPECT_THAT(Refusal(store_.Find("a", Lock::kShared)), HasSubstr("needs a newer Picket"));
   EXPECT_EQ(state_.Read("sandboxes/a/workspace/journal"), "precious");
   EXPECT_TRUE(store_.Remove("a").ok());

@@ -1,7 +1,7 @@
 // The exit statuses that are Picket's own.
 #pragma once
 
-namespace picket::cli {
+namespace picket {
 
 inline constexpr int kExitTimeout = 124;
 inline constexpr int kExitFailed = 125;  // Picket failed, or was used wrongly.
@@ -9,4 +9,4 @@ inline constexpr int kExitNotExecutable = 126;
 inline constexpr int kExitNotFound = 127;
 inline constexpr int kExitSignalBase = 128;
 
-}  // namespace picket::cli
+}  // namespace picket

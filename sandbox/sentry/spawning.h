@@ -1,4 +1,5 @@
-// A container's processes: the first, which is process 1, and those that are added later.
+// The processes that the monitor asks for: a container's, whose first is process 1, or the commands
+// of a sandbox that stays up.
 //
 // A later one must be in the guest's namespaces and under its filter, yet the child of no guest. So
 // it is forked by the spawner (guest_process.h), of which the kernel knows nothing: this class
@@ -10,6 +11,7 @@
 #include <set>
 #include <vector>
 
+#include "base/event_loop.h"
 #include "platform/supervisor.h"
 #include "sandbox/sentry/process_setup.h"
 #include "wire/control.pb.h"
@@ -17,17 +19,20 @@
 namespace picket::sandbox {
 
 // Lives as long as the process. But for OnCall and OnResult, all runs on the tracer thread.
-class Container final : public platform::Supervisor {
+class Spawning final : public platform::Supervisor {
  public:
   using Tid = platform::Tid;
 
-  // The descriptors are borrowed.
-  Container(sentry::Kernel& kernel, Tid init, Tid spawner, int spawner_channel, int devpts)
-      : kernel_(kernel),
-        init_(init),
-        spawner_(spawner),
-        channel_(spawner_channel),
-        devpts_(devpts) {}
+  struct Config {
+    bool container = false;
+    Tid init{};
+    Tid spawner{};
+    int spawner_channel = -1;  // Borrowed, as is the next.
+    int devpts = -1;
+  };
+
+  Spawning(sentry::Kernel& kernel, EventLoop& loop, const Config& config)
+      : kernel_(kernel), loop_(loop), config_(config) {}
 
   // Carries out the monitor's next command.
   void ServeCommand();
@@ -49,23 +54,30 @@ class Container final : public platform::Supervisor {
     std::set<int> signals;  // That came before it existed.
   };
 
+  struct Family {
+    uint64_t id = 0;
+    bool helper = false;
+    bool killed = false;  // So is any child that it was making.
+  };
+
   void Spawn(uint64_t id, const OwnedFd& file);
   void AskSpawner();
   // Whether it can run.
   bool SetUp(uint64_t id, Tid tid, ProcessRequest request);
   void Signal(const wire::Command::Signal& signal);
+  void Pause(int tries_left);
 
   sentry::Kernel& kernel_;
-  const Tid init_;
-  const Tid spawner_;
-  const int channel_;
-  const int devpts_;
+  EventLoop& loop_;
+  const Config config_;
 
   wire::Process first_;
   bool spawner_released_ = false;
   std::vector<OwnedFd> descriptors_;  // For the next spawn.
   std::deque<Waiting> waiting_;       // The spawner is at work on the first.
   std::map<Tid, uint64_t> ids_;
+  std::map<Tid, Family> families_;  // Of each thread that descends from a spawned process.
+  bool paused_ = false;
 };
 
 }  // namespace picket::sandbox
