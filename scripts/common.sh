@@ -4,7 +4,7 @@
 checkout=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
 cache_home=${XDG_CACHE_HOME:-${HOME:-/nonexistent}/.cache}
 
-programs=(bin/{picket,picket-sentry,picket-gate,picket-helper,picket-archive,picket-oci,containerd-shim-picket-v1})
+programs=(bin/{picket,picket-sentry,picket-gate,picket-helper,picket-archive,picket-server,picket-oci,containerd-shim-picket-v1})
 product_packages=(g++ make cmake ninja-build pkg-config libseccomp-dev libabsl-dev libprotobuf-dev
   protobuf-compiler libspdlog-dev libcli11-dev nlohmann-json3-dev libgit2-dev zlib1g-dev
   libyaml-cpp-dev libtomlplusplus-dev libc-ares-dev libsystemd-dev libssl-dev libarchive-dev
