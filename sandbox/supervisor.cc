@@ -2,6 +2,7 @@
 // is behind a Pump or a non-blocking call, so nothing keeps it from the timeout or a signal.
 #include "sandbox/supervisor.h"
 
+#include <malloc.h>
 #include <poll.h>
 #include <sys/socket.h>
 
@@ -237,6 +238,7 @@ class Supervisor {
     command.set_start(true);
     Send(command);
     if (residence_ != nullptr) Require(residence_->Open());
+    malloc_trim(0);  // What planning took, while the guest starts.
   }
 
   // We stop with the command only where a person is there to continue us. Otherwise any guest
