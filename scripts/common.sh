@@ -9,7 +9,8 @@ product_packages=(g++ make cmake ninja-build pkg-config libseccomp-dev libabsl-d
   protobuf-compiler libspdlog-dev libcli11-dev nlohmann-json3-dev libgit2-dev zlib1g-dev
   libyaml-cpp-dev libtomlplusplus-dev libc-ares-dev libsystemd-dev libssl-dev libarchive-dev
   libsqlite3-dev libboost-dev)
-test_packages=(ccache libgtest-dev libgmock-dev libbenchmark-dev clang-format clang-tidy-22
+test_libraries=(libgtest-dev libgmock-dev libbenchmark-dev)
+test_packages=("${test_libraries[@]}" ccache clang-format clang-tidy-22
   shellcheck git python3 busybox-static procps curl iproute2 openssh-client dropbear-bin
   libnss-wrapper python3-pip redis-tools openssl e2fsprogs gdb strace libpython3.11-testsuite)
 # What tests/engines/ needs beside the engines themselves, which are only unpacked.
