@@ -1,7 +1,9 @@
 // Each way round the allow-list, through the real `picket run`, beside its allowed twin. Every
 // address here is on the loopback interface.
 #include <fcntl.h>
+#include <netinet/tcp.h>
 #include <sched.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include <csignal>
@@ -266,6 +268,11 @@ TEST_P(EgressTest, WhatWasWrittenBeforeTheEndArrives) {
 }
 
 TEST_P(EgressTest, ASignalCutsAStalledStreamAndTheLossIsReported) {
+  // So that the kernel's buffers, which are sized by these, cannot take all that the guest's holds.
+  for (const auto [level, option, size] :
+       {std::array{SOL_SOCKET, SO_RCVBUF, 4096}, std::array<int, 3>{SOL_TCP, TCP_MAXSEG, 536}}) {
+    ASSERT_EQ(setsockopt(listener(), level, option, &size, sizeof size), 0);
+  }
   Process client(Client(Cat(kFill, "time.sleep(600)")));
   ASSERT_TRUE(client.Await(" sent\n")) << client.so_far();
   client.Signal(SIGTERM);
