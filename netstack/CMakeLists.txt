@@ -1,2 +1,2 @@
-# gate/ is an executable of its own, and no part of the sentry.
+# gate/ is an executable of its own, and packet/ is its TCP/IP. Neither is part of the sentry.
 picket_library(netstack USES picket_base picket_wire)

@@ -2,7 +2,8 @@ find_library(CARES NAMES libcares.a libcares_static.a REQUIRED)
 # What OpenSSL's archives need differs between distributions.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(OPENSSL REQUIRED libssl>=3)
-picket_library(gate USES picket_platform picket_policy picket_wire ${CARES} ${OPENSSL_STATIC_LDFLAGS})
+picket_library(gate USES picket_packet picket_platform picket_policy picket_wire ${CARES}
+                         ${OPENSSL_STATIC_LDFLAGS})
 
 # Static, since it runs in an empty root and must start quickly.
 add_executable(picket-gate main.cc)

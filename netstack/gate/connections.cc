@@ -22,19 +22,8 @@ void WriteEndpoint(const Endpoint& endpoint, wire::GateEndpoint& out) {
   out.set_port(endpoint.port);
 }
 
-void WriteLocal(int socket, wire::GateEndpoint& out) {
-  if (const Result<Endpoint> local = LocalEndpoint(socket); local.ok()) WriteEndpoint(*local, out);
-}
-
-// A datagram socket has no way to try one address after another, but one without a route fails.
-Result<OwnedFd> OpenFlow(const Route& route, AuditEvent& event) {
-  Result<OwnedFd> socket = Errno{EHOSTUNREACH};
-  for (const policy::IpAddress& address : route.addresses) {
-    if (route.by_name) event.set_address(address.ToString());
-    socket = StartConnect({address, route.port}, SOCK_DGRAM);
-    if (socket.ok()) break;
-  }
-  return socket;
+void WriteLocal(Stream& stream, wire::GateEndpoint& out) {
+  if (const Result<Endpoint> local = stream.Local(); local.ok()) WriteEndpoint(*local, out);
 }
 
 }  // namespace
@@ -80,7 +69,7 @@ void Connections::Start(Connection& connection) {
     awaiting_monitor_.insert(connection.id);
     AskForUnixSockets();
   } else if (connection.event.protocol() == AuditEvent::UDP) {
-    Adopt(connection, OpenFlow(route, connection.event));
+    Connected(connection, OpenFlow(connection));
   } else if (route.proxy == nullptr) {
     Dial(connection, route.addresses);
   } else if (route.proxy->name.empty()) {
@@ -91,21 +80,33 @@ void Connections::Start(Connection& connection) {
   }
 }
 
-void Connections::Admit(Accepted accepted, AuditEvent event, uint64_t port) {
-  event.set_host(accepted.peer.address.ToString());
+// A flow has no way to try one address after another, but one without a route fails.
+Result<std::unique_ptr<Stream>> Connections::OpenFlow(Connection& connection) {
+  const Route& route = connection.route;
+  Result<std::unique_ptr<Stream>> flow = Errno{EHOSTUNREACH};
+  for (const policy::IpAddress& address : route.addresses) {
+    if (route.by_name) connection.event.set_address(address.ToString());
+    flow = uplink_.Connect({address, route.port}, SOCK_DGRAM, {Source::kHost, connection.id});
+    if (flow.ok()) break;
+  }
+  return flow;
+}
+
+void Connections::Admit(Caller caller, AuditEvent event, uint64_t port) {
+  event.set_host(caller.peer.address.ToString());
   // A container's listeners are too many to pause while the sentry is behind.
   Connection* connection = port != 0 && sentry_.congested() ? nullptr : Add(std::move(event));
-  if (connection == nullptr) return ResetOnClose(accepted.socket.get());
+  if (connection == nullptr) return caller.stream->ResetOnClose();
 
   wire::GateReply reply;
   wire::GateReply::Incoming& incoming = *reply.mutable_incoming();
   incoming.set_connection(connection->id);
   incoming.set_guest_port(connection->event.port());
   incoming.set_port(port);
-  WriteEndpoint(accepted.peer, *incoming.mutable_peer());
-  if (port != 0) WriteLocal(accepted.socket.get(), *incoming.mutable_local());
+  WriteEndpoint(caller.peer, *incoming.mutable_peer());
+  if (port != 0) WriteLocal(*caller.stream, *incoming.mutable_local());
   sentry_.Send(reply);
-  Adopt(*connection, std::move(accepted.socket));
+  Adopt(*connection, std::move(caller.stream));
 }
 
 void Connections::OnAnswer(const Answer& answer) {
@@ -123,7 +124,7 @@ void Connections::OnAnswer(const Answer& answer) {
 void Connections::Dial(Connection& connection, std::vector<policy::IpAddress> addresses) {
   const Route& route = connection.route;
   const Proxy* proxy = route.proxy;
-  connection.dialer.emplace(poller_, Token{Source::kHost, connection.id}, std::move(addresses),
+  connection.dialer.emplace(uplink_, Token{Source::kHost, connection.id}, std::move(addresses),
                             proxy != nullptr ? proxy->port : route.port,
                             proxy != nullptr ? ConnectRequest(*proxy, route.host, route.port) : "",
                             connection.client ? std::move(connection.client->bound) : OwnedFd());
@@ -156,16 +157,16 @@ void Connections::OnDialled(const wire::GateCommand::Dialled& dialled, OwnedFd s
     return;
   }
   if (dialled.error() != 0) return End(*connection, dialled.error());
-  Adopt(*connection, std::move(socket));
+  Adopt(*connection, std::make_unique<SocketStream>(poller_, std::move(socket)));
 }
 
-void Connections::Adopt(Connection& connection, Result<OwnedFd> socket) {
-  if (!socket.ok()) return Connected(connection, socket.error());
-  Connected(connection,
-            PolledSocket::Add(poller_, std::move(*socket), {Source::kHost, connection.id}));
+void Connections::Adopt(Connection& connection, std::unique_ptr<Stream> host) {
+  const Result<> watched = host->Watch({Source::kHost, connection.id});
+  if (!watched.ok()) return Connected(connection, watched.error());
+  Connected(connection, std::move(host));
 }
 
-void Connections::Connected(Connection& connection, Result<PolledSocket> host) {
+void Connections::Connected(Connection& connection, Result<std::unique_ptr<Stream>> host) {
   if (!host.ok()) return End(connection, static_cast<int>(host.error()));
   connection.host = std::move(*host);
   connection.deadline = MonotonicNow() + kAttachTime;
@@ -177,7 +178,10 @@ void Connections::Connected(Connection& connection, Result<PolledSocket> host) {
 
 void Connections::Attach(uint64_t id, OwnedFd guest) {
   Connection* connection = Find(id);
-  if (connection == nullptr || connection->relay || connection->guest.valid()) return;
+  if (connection == nullptr || connection->relay || connection->traffic ||
+      connection->guest.valid()) {
+    return;
+  }
   if (!guest.valid()) return End(*connection, ECONNREFUSED);
   RequireDataSocket(guest.get(), connection->event.protocol() == AuditEvent::UDP);
   connection->guest = std::move(guest);
@@ -185,24 +189,23 @@ void Connections::Attach(uint64_t id, OwnedFd guest) {
 }
 
 void Connections::Join(Connection& connection) {
-  if (!connection.guest.valid() || !connection.host.valid()) return;
-  Result<PolledSocket> guest =
-      PolledSocket::Add(poller_, std::move(connection.guest), {Source::kGuest, connection.id});
-  if (!guest.ok()) return End(connection, static_cast<int>(guest.error()));
+  if (!connection.guest.valid() || !connection.host) return;
+  auto guest = std::make_unique<SocketStream>(poller_, std::move(connection.guest));
+  const Result<> watched = guest->Watch({Source::kGuest, connection.id});
+  if (!watched.ok()) return End(connection, static_cast<int>(watched.error()));
   const Route& route = connection.route;
   if (connection.event.protocol() == AuditEvent::UDP) {
-    connection.relay =
-        RelayDatagrams(std::move(*guest), std::move(connection.host), route.by_name, buffers_);
+    connection.relay = RelayDatagrams(std::move(guest), *connection.host, route.by_name, buffers_);
   } else if (interceptor_ != nullptr && interceptor_->Takes(route)) {
-    connection.relay = interceptor_->Intercept(std::move(*guest), std::move(connection.host), route,
-                                               connection.event);
+    connection.relay =
+        interceptor_->Intercept(std::move(guest), *connection.host, route, connection.event);
     if (!connection.relay) return End(connection, ENOBUFS);
     connection.deadline = absl::InfiniteFuture();
   } else {
     auto inspector =
         route.by_name ? std::make_unique<Inspector>(NamedPort{route.host, route.port}) : nullptr;
     connection.relay =
-        RelayStream(std::move(*guest), std::move(connection.host), std::move(inspector), buffers_);
+        RelayStream(std::move(guest), *connection.host, std::move(inspector), buffers_);
     connection.deadline = absl::InfiniteFuture();
   }
   busy_.insert(connection.id);
@@ -229,20 +232,39 @@ void Connections::Continue() {
 void Connections::Step(Connection& connection) {
   if (connection.dialer) {
     Dialer& dialer = *connection.dialer;
-    Result<PolledSocket> host = dialer.Step(MonotonicNow());
+    Result<std::unique_ptr<Stream>> host = dialer.Step(MonotonicNow());
     if (host.Is(EINPROGRESS)) return;
     if (dialer.address() != connection.route.host) connection.event.set_address(dialer.address());
     if (!dialer.complaint().empty()) connection.event.set_error(dialer.complaint());
     connection.dialer.reset();
     return Connected(connection, std::move(host));
   }
+  if (connection.traffic) return Linger(connection);
   if (!connection.relay) return;
   if (connection.event.protocol() == AuditEvent::UDP) {
     connection.deadline = MonotonicNow() + kIdleFlowTime;
   }
   const Relay::Progress progress = connection.relay->Step();
   if (progress == Relay::Progress::kMoreToDo) busy_.insert(connection.id);
-  if (progress == Relay::Progress::kEnded) End(connection);
+  if (progress != Relay::Progress::kEnded) return;
+  StopRelay(connection);
+  Linger(connection);
+}
+
+void Connections::StopRelay(Connection& connection) {
+  connection.traffic = connection.relay->traffic();
+  connection.relay.reset();
+}
+
+void Connections::Linger(Connection& connection) {
+  Stream& host = *connection.host;
+  if (host.delivered()) {
+    return End(connection, host.failed() && host.Outcome().Is(ETIMEDOUT) ? ETIMEDOUT : 0);
+  }
+  // Nobody is left to read, so a peer that writes is reset, as a closed socket's would be.
+  const Result<std::string_view> unread = host.Receive(buffers_.incoming, MSG_PEEK);
+  if (unread.ok() && !unread->empty()) return End(connection);
+  host.Shutdown(SHUT_WR);
 }
 
 void Connections::Tick() {
@@ -267,7 +289,8 @@ void Connections::Close(uint64_t id) {
 void Connections::EndAllButStreams() {
   for (auto next = connections_.begin(); next != connections_.end();) {
     const Connection& connection = (next++)->second;
-    if (!connection.relay || connection.event.protocol() == AuditEvent::UDP) Close(connection.id);
+    const bool relayed = connection.relay || connection.traffic;
+    if (!relayed || connection.event.protocol() == AuditEvent::UDP) Close(connection.id);
   }
 }
 
@@ -282,8 +305,9 @@ void Connections::CutAll(std::string_view error) {
 void Connections::End(Connection& connection, int error) {
   AuditEvent& event = connection.event;
   event.set_closed(true);
-  if (connection.relay) {
-    const Traffic& traffic = connection.relay->traffic();
+  if (connection.relay) StopRelay(connection);
+  if (connection.traffic) {
+    const Traffic& traffic = *connection.traffic;
     event.set_bytes_sent(traffic.sent);
     event.set_bytes_received(traffic.received);
     if (!traffic.error.empty()) event.set_error(traffic.error);
@@ -306,7 +330,9 @@ void Connections::End(Connection& connection, int error) {
     reply.set_flow_ended(id);
     sentry_.Send(reply);
   }
-  if (connection.host.valid()) ResetOnClose(connection.host.get());
+  if (connection.host && !(connection.traffic && connection.host->delivered())) {
+    connection.host->ResetOnClose();
+  }
   awaiting_proxy_.erase(id);
   awaiting_monitor_.erase(id);
   awaiting_room_.erase(id);
@@ -320,7 +346,7 @@ void Connections::Reply(uint64_t request, int error, const Connection* connectio
   if (connection != nullptr) reply.mutable_connected()->set_connection(connection->id);
   if (connection != nullptr && connection->client &&
       connection->event.protocol() == AuditEvent::TCP) {
-    WriteLocal(connection->host.get(), *reply.mutable_connected()->mutable_local());
+    WriteLocal(*connection->host, *reply.mutable_connected()->mutable_local());
   }
   sentry_.Send(reply);
 }

@@ -1,4 +1,4 @@
-// The life of every connection that has been allowed: it gets a host socket and a guest socket, in
+// The life of every connection that has been allowed: it gets a Stream and a guest socket, in
 // either order, is relayed, and ends. Nothing is judged here but the bytes, by an Inspector.
 //
 // Invariants:
@@ -43,8 +43,9 @@ struct Opening {
 
 class Connections {
  public:
-  Connections(Poller& poller, Resolver& resolver, SentryChannel& sentry, size_t limit)
-      : poller_(poller), resolver_(resolver), sentry_(sentry), limit_(limit) {}
+  Connections(Poller& poller, Uplink& uplink, Resolver& resolver, SentryChannel& sentry,
+              size_t limit)
+      : poller_(poller), uplink_(uplink), resolver_(resolver), sentry_(sentry), limit_(limit) {}
 
   // Before the first connection. `interceptor` must outlive this.
   void InterceptWith(Interceptor& interceptor) { interceptor_ = &interceptor; }
@@ -52,7 +53,7 @@ class Connections {
   // Audits and answers the request, whether or not it was allowed.
   void Open(Opening opening);
   // `event` lacks only the peer. `port` is a container's (gate_ports.proto), or 0.
-  void Admit(Accepted accepted, wire::AuditEvent event, uint64_t port);
+  void Admit(Caller caller, wire::AuditEvent event, uint64_t port);
   void Attach(uint64_t id, OwnedFd guest);
   void Close(uint64_t id);
 
@@ -82,9 +83,11 @@ class Connections {
     Route route;
     std::optional<Client> client;
     std::optional<Dialer> dialer;
-    OwnedFd guest;  // These two, until the relay has them.
-    PolledSocket host;
+    OwnedFd guest;  // Until the relay has it.
+    std::unique_ptr<Stream> host;
     std::unique_ptr<Relay> relay;
+    // Once the relay has ended. The connection stays until the peer has all that it was sent.
+    std::optional<Traffic> traffic;
     absl::Time deadline = absl::InfiniteFuture();
     absl::Time redial_until = absl::InfinitePast();
   };
@@ -96,16 +99,20 @@ class Connections {
   // Each of these may end the connection, so the caller must not touch it afterwards.
   void Start(Connection& connection);
   void Dial(Connection& connection, std::vector<policy::IpAddress> addresses);
-  void Adopt(Connection& connection, Result<OwnedFd> socket);
-  void Connected(Connection& connection, Result<PolledSocket> host);
+  void Adopt(Connection& connection, std::unique_ptr<Stream> host);
+  void Connected(Connection& connection, Result<std::unique_ptr<Stream>> host);
   void Join(Connection& connection);
   void Step(Connection& connection);
+  void Linger(Connection& connection);
   void End(Connection& connection, int error = 0);
 
+  static void StopRelay(Connection& connection);
+  Result<std::unique_ptr<Stream>> OpenFlow(Connection& connection);
   void AskForUnixSockets();
   void Reply(uint64_t request, int error, const Connection* connection = nullptr);
 
   Poller& poller_;
+  Uplink& uplink_;
   Resolver& resolver_;
   SentryChannel& sentry_;
   size_t limit_;

@@ -11,17 +11,10 @@
 namespace picket::gate {
 namespace {
 
+using packet::Arrival;
 using wire::DatagramHead;
 
 constexpr int kDatagramsPerStep = 64;
-
-struct Arrival {
-  Endpoint peer;
-  policy::IpAddress local;
-  size_t size = 0;
-  int hops = 0;
-  int error = 0;  // From the error queue.
-};
 
 void ReadControl(const cmsghdr& control, Arrival& arrival) {
   const std::string_view data(reinterpret_cast<const char*>(CMSG_DATA(&control)),
@@ -43,7 +36,7 @@ Result<Arrival> ReceiveFrom(int socket, std::span<char> buffer, int flags) {
   iovec data{buffer.data(), buffer.size()};
   msghdr header{&peer, sizeof peer, &data, 1, controls.data(), controls.size()};
   const ssize_t size = TRY(Checked(recvmsg(socket, &header, flags | MSG_DONTWAIT)));
-  Arrival arrival{.peer = EndpointIn(peer), .size = static_cast<size_t>(size)};
+  Arrival arrival{.peer = EndpointIn(peer), .bytes = {buffer.data(), static_cast<size_t>(size)}};
   for (cmsghdr* next = CMSG_FIRSTHDR(&header); next != nullptr; next = CMSG_NXTHDR(&header, next)) {
     ReadControl(*next, arrival);
   }
@@ -73,6 +66,17 @@ Result<> PrepareDatagramSocket(int socket, int family) {
   return SetFlag(socket, SOL_IPV6, IPV6_RECVPKTINFO, true);
 }
 
+Result<uint16_t> DatagramPort::Extend(PacketUplink& uplink, packet::Binding binding, bool echo) {
+  uplink_ = &uplink;
+  protocol_ = &uplink.stack().udp();
+  if (echo) protocol_ = &uplink.stack().icmp();
+  binding.receiver = [this](const Arrival& arrival) {
+    arrival.error != 0 ? TellError(arrival.peer, arrival.error) : Deliver(arrival);
+  };
+  port_ = TRY(protocol_->Open(std::move(binding)));
+  return uint16_t{port_->local.port};
+}
+
 DatagramPort::Progress DatagramPort::SendOut() {
   for (int i = 0; i < kDatagramsPerStep; ++i) {
     const Result<std::string_view> message = Receive(guest_.get(), commons_.buffer);
@@ -95,6 +99,12 @@ DatagramPort::Progress DatagramPort::SendOut() {
 Result<> DatagramPort::Transmit(const Endpoint& peer, const policy::IpAddress& source,
                                 std::string_view bytes) {
   if (family_ == AF_INET && !peer.address.is_v4()) return Errno{ENETUNREACH};
+  const bool chosen = !packet::IsUnspecified(source);
+  if (port_ && uplink_->Carries(chosen ? source : port_->local.address, peer.address)) {
+    if (port_->v6_only && peer.address.is_v4()) return Errno{ENETUNREACH};
+    return protocol_->Send(*port_, peer, bytes, source);
+  }
+  if (!host_.valid()) return Errno{EACCES};
   SocketAddress address = AddressFor(family_, peer);
   std::string control = SourceControl(family_, source);
   iovec data{const_cast<char*>(bytes.data()), bytes.size()};
@@ -107,21 +117,25 @@ Result<> DatagramPort::Transmit(const Endpoint& peer, const policy::IpAddress& s
 }
 
 void DatagramPort::TakeIn() {
-  const std::span<char> buffer = commons_.buffer;
   for (int i = 0; i < kDatagramsPerStep; ++i) {
-    const Result<Arrival> arrival =
-        ReceiveFrom(host_.get(), buffer.subspan(sizeof(DatagramHead)), 0);
+    const Result<Arrival> arrival = ReceiveFrom(host_.get(), commons_.buffer, 0);
     if (!arrival.ok()) {
       // Errors that stayed queued would keep waking the gate.
       if (i == 0 || !arrival.Is(EAGAIN)) PassOnErrors();
       return;
     }
-    if (!Admit(arrival->peer, Direction::kIn, arrival->size).ok()) continue;
-    const DatagramHead head{arrival->peer.address.v6_bytes(), arrival->local.v6_bytes(),
-                            arrival->peer.port, 0, static_cast<uint16_t>(arrival->hops)};
-    Encode(head).copy(buffer.data(), sizeof head);
-    Send(guest_.get(), {buffer.data(), sizeof head + arrival->size}).IgnoreError();
+    Deliver(*arrival);
   }
+}
+
+void DatagramPort::Deliver(const Arrival& arrival) {
+  if (!Admit(arrival.peer, Direction::kIn, arrival.bytes.size()).ok()) return;
+  DatagramHead head{arrival.peer.address.v6_bytes(), arrival.local.v6_bytes(), arrival.peer.port, 0,
+                    arrival.hops};
+  std::array<iovec, 2> parts = {
+      {{&head, sizeof head}, {const_cast<char*>(arrival.bytes.data()), arrival.bytes.size()}}};
+  const msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
+  sendmsg(guest_.get(), &message, MSG_DONTWAIT | MSG_NOSIGNAL);  // Dropped if there is no room.
 }
 
 bool DatagramPort::PassOnErrors() {

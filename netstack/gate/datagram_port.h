@@ -1,5 +1,5 @@
-// A container's UDP port: carries datagrams between a socket that is bound in the namespace and the
-// sentry (wire/gate_datagram.h), for any number of peers.
+// A container's UDP port: carries datagrams between the sentry (wire/gate_datagram.h) and any
+// number of peers, by a socket that is bound in the namespace or by the `packet` uplink.
 //
 // Under a policy, a datagram leaves only for a peer that has sent one here, or for an address that
 // the policy allows. Each peer is audited as a connection is.
@@ -8,6 +8,7 @@
 #include <map>
 
 #include "absl/time/time.h"
+#include "netstack/gate/packet_uplink.h"
 #include "netstack/gate/router.h"
 #include "wire/audit.pb.h"
 
@@ -27,7 +28,8 @@ class DatagramPort {
  public:
   enum class Progress { kWaiting, kMoreToSend, kEnded };
 
-  // `inbound` is the event for a peer that writes first, without its address.
+  // `inbound` is the event for a peer that writes first, without its address. An echo port of
+  // the `packet` uplink may have no `host`.
   DatagramPort(PolledSocket host, int family, PolledSocket guest, wire::AuditEvent inbound,
                DatagramCommons& commons)
       : host_(std::move(host)),
@@ -38,6 +40,9 @@ class DatagramPort {
   DatagramPort(const DatagramPort&) = delete;
   DatagramPort& operator=(const DatagramPort&) = delete;
   ~DatagramPort() { Forget(absl::InfiniteFuture()); }
+
+  // Takes the port on the uplink's interface too, choosing it if it is 0. Returns its number.
+  Result<uint16_t> Extend(PacketUplink& uplink, packet::Binding binding, bool echo);
 
   // Each moves a fair share of what waits.
   Progress SendOut();
@@ -54,6 +59,7 @@ class DatagramPort {
 
   Result<> Admit(const Endpoint& peer, Direction direction, size_t size);
   Result<> Transmit(const Endpoint& peer, const policy::IpAddress& source, std::string_view bytes);
+  void Deliver(const packet::Arrival& arrival);
   // Whether there were any.
   bool PassOnErrors();
   void TellError(const Endpoint& peer, int error);
@@ -64,6 +70,9 @@ class DatagramPort {
   wire::AuditEvent inbound_;
   DatagramCommons& commons_;
   std::map<Endpoint, Peer> peers_;
+  PacketUplink* uplink_ = nullptr;  // These three, once it has been extended.
+  packet::DatagramProtocol* protocol_ = nullptr;
+  packet::Port port_;
 };
 
 // Asks for each datagram's own address and hops, and for the errors that come back.

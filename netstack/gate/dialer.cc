@@ -16,23 +16,22 @@ constexpr std::string_view kHeadEnd = "\r\n\r\n";
 
 }  // namespace
 
-Dialer::Dialer(Poller& poller, Token token, std::vector<policy::IpAddress> addresses, uint16_t port,
+Dialer::Dialer(Uplink& uplink, Token token, std::vector<policy::IpAddress> addresses, uint16_t port,
                std::string proxy_request, OwnedFd bound)
-    : poller_(poller),
+    : uplink_(uplink),
       token_(token),
       addresses_(std::move(addresses)),
       port_(port),
       proxy_request_(std::move(proxy_request)),
       bound_(std::move(bound)) {}
 
-Result<PolledSocket> Dialer::Step(absl::Time now) {
+Result<std::unique_ptr<Stream>> Dialer::Step(absl::Time now) {
   if (!connected_) {
     TRY(Connect(now));
     connected_ = true;
     deadline_ = now + kPatience;
     // A new socket has room for so little.
-    if (!proxy_request_.empty() &&
-        TRY(Send(socket_.get(), proxy_request_)) < proxy_request_.size()) {
+    if (!proxy_request_.empty() && TRY(stream_->Send(proxy_request_)) < proxy_request_.size()) {
       return Errno{ENOBUFS};
     }
   }
@@ -41,11 +40,11 @@ Result<PolledSocket> Dialer::Step(absl::Time now) {
     if (answered.Is(EAGAIN)) return Errno{now < deadline_ ? EINPROGRESS : ETIMEDOUT};
     TRY(answered);
   }
-  return std::move(socket_);
+  return std::move(stream_);
 }
 
 Result<> Dialer::Connect(absl::Time now) {
-  Result<> outcome = socket_.valid() ? ConnectOutcome(socket_.get()) : Errno{EHOSTUNREACH};
+  Result<> outcome = stream_ ? stream_->Outcome() : Errno{EHOSTUNREACH};
   if (outcome.Is(EINPROGRESS) && now >= deadline_) outcome = Errno{ETIMEDOUT};
   const auto failed = [&outcome] { return !outcome.ok() && !outcome.Is(EINPROGRESS); };
   while (failed() && next_ < addresses_.size()) outcome = TryNext(now);
@@ -56,22 +55,21 @@ Result<> Dialer::TryNext(absl::Time now) {
   const policy::IpAddress& address = addresses_[next_++];
   address_ = address.ToString();
   deadline_ = now + (next_ < addresses_.size() ? kShortPatience : kPatience);
-  socket_ = {};
-  OwnedFd started = TRY(StartConnect({address, port_}, SOCK_STREAM, std::move(bound_)));
-  socket_ = TRY(PolledSocket::Add(poller_, std::move(started), token_));
-  return ConnectOutcome(socket_.get());
+  stream_.reset();
+  stream_ = TRY(uplink_.Connect({address, port_}, SOCK_STREAM, token_, std::move(bound_)));
+  return stream_->Outcome();
 }
 
 // Takes the head and no more: what follows it is the server's.
 Result<> Dialer::ReadProxyAnswer() {
   std::array<char, 1024> buffer{};
   while (!proxy_answer_.ends_with(kHeadEnd) && proxy_answer_.size() < kMaxProxyAnswer) {
-    const std::string_view seen = TRY(Receive(socket_.get(), buffer, MSG_PEEK));
+    const std::string_view seen = TRY(stream_->Receive(buffer, MSG_PEEK));
     if (seen.empty()) break;
     const size_t end = Cat(proxy_answer_, seen).find(kHeadEnd);
     const size_t wanted =
         end == std::string::npos ? seen.size() : end + kHeadEnd.size() - proxy_answer_.size();
-    proxy_answer_ += TRY(Receive(socket_.get(), std::span(buffer).first(wanted)));
+    proxy_answer_ += TRY(stream_->Receive(std::span(buffer).first(wanted)));
   }
   const std::optional<int> code =
       proxy_answer_.ends_with(kHeadEnd) ? StatusCode(proxy_answer_) : std::nullopt;

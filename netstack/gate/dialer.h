@@ -1,24 +1,23 @@
 // Makes one TCP connection: to each address in turn until one answers, and then, if that is a
-// proxy, through its CONNECT. This is the `socket` uplink, which dials with the host's sockets.
+// proxy, through its CONNECT.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "absl/time/time.h"
-#include "netstack/gate/poller.h"
-#include "netstack/gate/sockets.h"
+#include "netstack/gate/uplink.h"
 
 namespace picket::gate {
 
 class Dialer {
  public:
   // `proxy_request` is empty for a direct connection. `bound`, if valid, is for the first try.
-  Dialer(Poller& poller, Token token, std::vector<policy::IpAddress> addresses, uint16_t port,
+  Dialer(Uplink& uplink, Token token, std::vector<policy::IpAddress> addresses, uint16_t port,
          std::string proxy_request, OwnedFd bound);
 
   // Call it at first, at each event for the token, and now and then. EINPROGRESS until it is over.
-  Result<PolledSocket> Step(absl::Time now);
+  Result<std::unique_ptr<Stream>> Step(absl::Time now);
 
   // The address that was tried last, if any.
   const std::string& address() const { return address_; }
@@ -30,7 +29,7 @@ class Dialer {
   Result<> TryNext(absl::Time now);
   Result<> ReadProxyAnswer();
 
-  Poller& poller_;
+  Uplink& uplink_;
   Token token_;
   std::vector<policy::IpAddress> addresses_;
   uint16_t port_;
@@ -38,7 +37,7 @@ class Dialer {
   OwnedFd bound_;
 
   size_t next_ = 0;
-  PolledSocket socket_;
+  std::unique_ptr<Stream> stream_;
   absl::Time deadline_;
   bool connected_ = false;
   std::string address_;

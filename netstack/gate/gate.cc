@@ -1,6 +1,8 @@
 #include "netstack/gate/gate.h"
 
 #include "base/event_loop.h"
+#include "base/status.h"
+#include "netstack/gate/packet_streams.h"
 #include "wire/gate_launch.h"
 
 namespace picket::gate {
@@ -47,7 +49,8 @@ Gate::Gate(Poller& poller, Resolver& resolver, Router router, std::vector<uint32
       resolver_(resolver),
       router_(std::move(router)),
       published_ports_(std::move(published_ports)),
-      connections_(poller, resolver, sentry_, max_connections) {}
+      uplink_(poller),
+      connections_(poller, uplink_, resolver, sentry_, max_connections) {}
 
 Result<> Gate::Run() {
   TRY(poller_.Set(wire::kGateControlFd, {Source::kMonitor}, EPOLLIN));
@@ -61,10 +64,12 @@ Result<> Gate::Run() {
   for (size_t i = 0; i < published_ports_.size(); ++i) poller_.Remove(ListenerFd(i));
   while (!lookups_.empty()) OnAnswer({.name = lookups_.begin()->first, .failed = true});
   connections_.EndAllButStreams();
+  if (packets_) packets_->EndTurn();
   // The guest's sockets have closed, so a stream ends as soon as it has nothing left to send.
   const absl::Time deadline = MonotonicNow() + absl::Seconds(wire::kGateDrainSeconds);
   while (!connections_.empty() && !hurried_ && MonotonicNow() < deadline) TRY(Turn());
   connections_.CutAll(wire::kUnsentError);
+  if (packets_) packets_->EndTurn();
   return Ok{};
 }
 
@@ -78,13 +83,26 @@ Result<> Gate::WatchForWork() {
   return poller_.Set(wire::kGateSentryFd, {Source::kSentry}, events);
 }
 
-Result<> Gate::Turn() {
+int Gate::Patience() const {
+  if (connections_.busy()) return 0;
   const bool idle =
       connections_.empty() && lookups_.empty() && held_.empty() && !(ports_ && ports_->has_peers());
   const int pause = connections_.redialling() ? kRedialMilliseconds : kTickMilliseconds;
-  const int patience = idle ? -1 : pause;
-  for (const epoll_event& event : TRY(poller_.Wait(connections_.busy() ? 0 : patience))) {
-    Dispatch(Token::Of(event), event.events);
+  const int timer = packets_ ? packets_->Patience() : -1;
+  if (idle) return timer;
+  return timer < 0 ? pause : std::min(timer, pause);
+}
+
+Result<> Gate::Turn() {
+  const std::span<const epoll_event> events = TRY(poller_.Wait(Patience()));
+  if (packets_) packets_->BeginTurn();
+  // What was changed before a request was made must apply to it.
+  for (const bool changes : {true, false}) {
+    for (const epoll_event& event : events) {
+      const Token token = Token::Unpack(event.data.u64);
+      const bool is_change = token.source == Source::kMonitor || token.source == Source::kInterface;
+      if (is_change == changes) Dispatch(token, event.events);
+    }
   }
   if (const absl::Time now = MonotonicNow(); now >= next_tick_) {
     next_tick_ = now + absl::Milliseconds(kTickMilliseconds);
@@ -93,8 +111,21 @@ Result<> Gate::Turn() {
     if (ports_) ports_->Tick();
   }
   for (const Answer& answer : resolver_.TakeAnswers()) OnAnswer(answer);
+  if (packets_) ServePackets();
   connections_.Continue();
+  if (packets_) packets_->EndTurn();
   return Ok{};
+}
+
+void Gate::ServePackets() {
+  if (ports_ && packets_->shared() && !std::exchange(listens_in_kernel_, true)) {
+    ports_->ListenInKernel();
+  }
+  for (auto& [port, connection] : packets_->stack().tcp().TakeAccepted()) {
+    const Endpoint peer = connection.view().tuple().peer;
+    ports_->Admit(port, {PacketStreamOf(std::move(connection)), peer});
+  }
+  for (const Token token : packets_->TakeNews()) connections_.OnEvent(token, EPOLLIN | EPOLLOUT);
 }
 
 void Gate::Dispatch(Token token, uint32_t events) {
@@ -104,8 +135,8 @@ void Gate::Dispatch(Token token, uint32_t events) {
     case Source::kSentry:
       return ServeSentry();
     case Source::kListener:
-      if (Result<Accepted> accepted = Accept(ListenerFd(token.id)); accepted.ok()) {
-        connections_.Admit(std::move(*accepted), PublishedEvent(published_ports_[token.id]), 0);
+      if (Result<Caller> caller = AcceptCaller(poller_, ListenerFd(token.id)); caller.ok()) {
+        connections_.Admit(std::move(*caller), PublishedEvent(published_ports_[token.id]), 0);
       }
       return;
     case Source::kResolver:
@@ -125,6 +156,10 @@ void Gate::Dispatch(Token token, uint32_t events) {
     case Source::kPortGuest:
       if (ports_) ports_->OnEvent(token);
       return;
+    case Source::kFrames:
+    case Source::kInterface:
+    case Source::kDoorbell:
+      return packets_->OnEvent(token.source);
   }
 }
 
@@ -135,12 +170,33 @@ void Gate::ServeMonitor() {
       hurried_ = true;
     } else if (message.has_answer()) {
       OnApproval(message.answer());
+    } else if (message.has_uplink()) {
+      TakeUplinkPart(message.uplink(), std::move(command->fd));
     } else if (message.has_bound() && ports_) {
       ports_->OnBound(message.bound());
     } else {
       connections_.OnDialled(message.dialled(), std::move(command->fd));
     }
   }
+}
+
+void Gate::TakeUplinkPart(const wire::GateCommand::Uplink& part, OwnedFd fd) {
+  using Part = wire::GateCommand::Uplink;
+  if (!interface_view_) Die("the gate did not expect an interface");
+  if (part.part() != Part::FRAMES) {
+    (part.part() == Part::DOORBELL ? uplink_parts_.doorbell : uplink_parts_.port_table) =
+        std::move(fd);
+    return;
+  }
+  uplink_parts_.interface = part.interface();
+  uplink_parts_.frames = std::move(fd);
+  auto started = PacketUplink::Start(poller_, *std::exchange(interface_view_, std::nullopt),
+                                     std::move(uplink_parts_));
+  if (!started.ok()) {
+    Die(Cat(ErrnoStatus(started.error(), "the gate cannot use the interface").message()));
+  }
+  packets_ = std::move(*started);
+  uplink_.Use(*packets_);
 }
 
 void Gate::ServeSentry() {

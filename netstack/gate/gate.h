@@ -18,8 +18,11 @@ class Gate {
 
   // For a container, before Run.
   void ServePorts(NamespaceView view, size_t max_ports) {
-    ports_.emplace(poller_, connections_, router_, std::move(view), max_ports);
+    ports_.emplace(poller_, uplink_, connections_, router_, std::move(view), max_ports);
   }
+
+  // Before Run, if the monitor may give it an interface.
+  void ExpectInterface(NamespaceView view) { interface_view_ = std::move(view); }
 
   // Before Run. `interceptor` must outlive this.
   void InterceptWith(Interceptor& interceptor) { connections_.InterceptWith(interceptor); }
@@ -35,6 +38,9 @@ class Gate {
 
   Result<> Turn();
   Result<> WatchForWork();
+  int Patience() const;
+  void ServePackets();
+  void TakeUplinkPart(const wire::GateCommand::Uplink& part, OwnedFd fd);
   void Dispatch(Token token, uint32_t events);
   void ServeMonitor();
   void ServeSentry();
@@ -53,6 +59,11 @@ class Gate {
   Router router_;
   std::vector<uint32_t> published_ports_;
   SentryChannel sentry_;
+  std::optional<NamespaceView> interface_view_;
+  PacketUplink::Parts uplink_parts_;
+  std::unique_ptr<PacketUplink> packets_;
+  bool listens_in_kernel_ = false;
+  Uplink uplink_;
   Connections connections_;
   HeldConnects held_;
   std::optional<Ports> ports_;

@@ -23,12 +23,12 @@ constexpr size_t kMaxBacklog = size_t{128} * 1024;
 constexpr int kRoundsPerStep = 16;
 constexpr char kTlsHandshake = 22;
 
-// One of the two sockets, with its TLS if it has any.
+// One of the two sides, with its TLS if it has any.
 class Link {
  public:
-  Link(PolledSocket socket, uint64_t& written) : socket_(std::move(socket)), written_(written) {}
+  Link(Stream& stream, uint64_t& written) : stream_(stream), written_(written) {}
 
-  int fd() const { return socket_.get(); }
+  Stream& stream() const { return stream_; }
   TlsSession* tls() const { return tls_.get(); }
   size_t backlog() const { return unsent_.size(); }
   bool ended() const { return ended_; }
@@ -49,7 +49,7 @@ class Link {
   bool Read(std::string& plain) {
     if (ended_) return false;
     std::array<char, kReadSize> buffer;
-    const Result<std::string_view> bytes = Receive(fd(), buffer);
+    const Result<std::string_view> bytes = stream_.Receive(buffer);
     if (bytes.Is(EAGAIN)) return false;
     if (!bytes.ok()) error_ = strerror(static_cast<int>(bytes.error()));
     ended_ = !bytes.ok() || bytes->empty();
@@ -71,7 +71,7 @@ class Link {
   bool Flush() {
     if (tls_) tls_->TakeOutput(unsent_);
     if (unsent_.empty()) return false;
-    const Result<size_t> count = Send(fd(), unsent_);
+    const Result<size_t> count = stream_.Send(unsent_);
     if (count.Is(EAGAIN)) return false;
     if (count.ok()) written_ += *count;
     unsent_.erase(0, count.ok() ? *count : unsent_.size());
@@ -94,17 +94,13 @@ class Link {
     error_ = Cat("TLS failed: ", cause.message());
   }
 
-  PolledSocket socket_;
+  Stream& stream_;
   uint64_t& written_;
   std::unique_ptr<TlsSession> tls_;
   std::string unsent_;
   bool ended_ = false;
   std::string error_;
 };
-
-bool IsLoopback(const policy::IpAddress& address) {
-  return policy::Classify(address).space == policy::AddressSpace::kLoopback;
-}
 
 // What goes there stays on this machine.
 bool LeadsToLoopback(const Route& route) {
@@ -116,21 +112,22 @@ bool LeadsToLoopback(const Route& route) {
 // Reads from a side only when all that came from it before has been written to the other.
 class Interceptor::HttpRelay : public Relay {
  public:
-  HttpRelay(Interceptor& owner, PolledSocket guest, PolledSocket host, const Route& route,
-            const wire::AuditEvent& event)
+  HttpRelay(Interceptor& owner, std::unique_ptr<SocketStream> guest, Stream& host,
+            const Route& route, const wire::AuditEvent& event)
       : owner_(owner),
         name_(route.host),
         loopback_(LeadsToLoopback(route)),
         leads_back_(owner.LeadsSecretBack(route)),
-        guest_(std::move(guest), traffic_.received),
-        host_(std::move(host), traffic_.sent),
+        guest_socket_(std::move(guest)),
+        guest_(*guest_socket_, traffic_.received),
+        host_(host, traffic_.sent),
         exchange_(owner.policy_, owner.injector_, event) {
     ++owner_.relays_;
   }
 
   ~HttpRelay() override {
     --owner_.relays_;
-    if (host_.backlog() > 0) ResetOnClose(host_.fd());
+    if (host_.backlog() > 0) host_.stream().ResetOnClose();
   }
 
   void NoteEvent(Source side, uint32_t events) override {
@@ -157,11 +154,11 @@ class Interceptor::HttpRelay : public Relay {
   // The guest's first byte says whether both sides have TLS.
   Result<> Start() {
     std::array<char, 1> first{};
-    if (!leads_back_ && !Receive(host_.fd(), first, MSG_PEEK).Is(EAGAIN)) {
+    if (!leads_back_ && !host_.stream().Receive(first, MSG_PEEK).Is(EAGAIN)) {
       traffic_.error = "the server spoke or closed first, but only HTTP may go to this host";
       return Errno{EPROTO};
     }
-    if (TRY(Receive(guest_.fd(), first, MSG_PEEK)).empty()) return Errno{EPIPE};
+    if (TRY(guest_socket_->Receive(first, MSG_PEEK)).empty()) return Errno{EPIPE};
     started_ = true;
     if (first[0] == kTlsHandshake) guest_.StartTls(owner_.authority_->Accept(name_));
     if (leads_back_) {
@@ -217,10 +214,10 @@ class Interceptor::HttpRelay : public Relay {
       traffic_.error = exchange_.error();
       // Without this notice, the guest can tell that a reply was cut short.
       if (guest_.tls() != nullptr && !exchange_.cut_short()) guest_.tls()->Close();
-      shutdown(host_.fd(), SHUT_RDWR);
+      host_.stream().Shutdown(SHUT_RDWR);
     }
     const bool flushed = guest_.Flush();
-    if (guest_.backlog() == 0) shutdown(guest_.fd(), SHUT_WR);
+    if (guest_.backlog() == 0) guest_socket_->Shutdown(SHUT_WR);
     unread_.clear();
     return (guest_.backlog() <= kMaxBacklog && guest_.Read(unread_)) || flushed;
   }
@@ -239,6 +236,7 @@ class Interceptor::HttpRelay : public Relay {
   std::string name_;
   bool loopback_;
   bool leads_back_;
+  std::unique_ptr<SocketStream> guest_socket_;
   Link guest_;
   Link host_;
   HttpExchange exchange_;
@@ -283,10 +281,10 @@ void Interceptor::RefuseDatagrams(const Route& route, wire::AuditEvent& event) c
               event);
 }
 
-std::unique_ptr<Relay> Interceptor::Intercept(PolledSocket guest, PolledSocket host,
+std::unique_ptr<Relay> Interceptor::Intercept(std::unique_ptr<SocketStream> guest, Stream& host,
                                               const Route& route, const wire::AuditEvent& event) {
   if (relays_ == kMaxRelays) return nullptr;
-  return std::make_unique<HttpRelay>(*this, std::move(guest), std::move(host), route, event);
+  return std::make_unique<HttpRelay>(*this, std::move(guest), host, route, event);
 }
 
 }  // namespace picket::gate

@@ -27,9 +27,10 @@ class Interceptor {
   bool Takes(const Route& route) const;
   // Makes a refusal of `event`, if it is for a route that it takes but is not TCP.
   void RefuseDatagrams(const Route& route, wire::AuditEvent& event) const;
-  // For a route that it takes. Null if there are too many. The relay must not outlive this.
-  std::unique_ptr<Relay> Intercept(PolledSocket guest, PolledSocket host, const Route& route,
-                                   const wire::AuditEvent& event);
+  // For a route that it takes. Null if there are too many. The relay must not outlive this or
+  // `host`.
+  std::unique_ptr<Relay> Intercept(std::unique_ptr<SocketStream> guest, Stream& host,
+                                   const Route& route, const wire::AuditEvent& event);
 
  private:
   class HttpRelay;

@@ -74,6 +74,9 @@ absl::Status Run() {
   if (spec.container()) {
     gate.ServePorts(TRY_STATUS(Explain(NamespaceView::Open(), kCannotStart)), max_ports);
   }
+  if (spec.may_get_interface()) {
+    gate.ExpectInterface(TRY_STATUS(Explain(NamespaceView::Open(), kCannotStart)));
+  }
   TRY_STATUS(ConfineGate(spec));
 
   wire::GateReport ready;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "base/netlink.h"
 #include "netstack/gate/sockets.h"
 
 namespace picket::gate {
@@ -16,6 +17,7 @@ using Description = wire::NetworkDescription;
 using Attributes = std::map<uint16_t, std::string>;
 
 constexpr size_t kMaxDump = 32768;  // The kernel puts no more in one datagram.
+constexpr size_t kMaxRouteAnswer = 1024;
 constexpr int kMaxDefaultRoutes = 64;
 constexpr int kMaxStaleChanges = 4096;
 
@@ -32,11 +34,7 @@ Attributes AttributesIn(std::string_view bytes) {
 
 template <typename Fixed>
 Result<> Dump(int socket, uint16_t type, absl::FunctionRef<void(Fixed, Attributes)> each) {
-  const struct {
-    nlmsghdr head;
-    Fixed fixed;
-  } request{{NLMSG_LENGTH(sizeof(Fixed)), type, NLM_F_REQUEST | NLM_F_DUMP}, {}};
-  TRY(Send(socket, Encode(request)));
+  TRY(Send(socket, NetlinkRequest(type, NLM_F_DUMP, Encode(Fixed{}))));
   std::vector<char> buffer(kMaxDump);
   while (true) {
     // The kernel writes the next part during each read, so there is never a wait.
@@ -132,15 +130,42 @@ Result<NamespaceView> NamespaceView::Open() {
   return view;
 }
 
-Result<Description> NamespaceView::Describe(Poller& poller) const {
+Result<Description> NamespaceView::Describe(Poller& poller, Source source) const {
   for (int i = 0; i < kMaxStaleChanges && !Receive(changes_.get(), {}).Is(EAGAIN); ++i) {
   }
-  TRY(poller.Set(changes_.get(), {Source::kNamespace}, EPOLLIN | EPOLLONESHOT));
+  TRY(poller.Set(changes_.get(), {source}, EPOLLIN | EPOLLONESHOT));
   Description network;
   TRY(ReadLinks(queries_.get(), network));
   TRY(ReadAddresses(queries_.get(), network));
   TRY(ReadRoutes(queries_.get(), network));
   return network;
+}
+
+Result<packet::Route> NamespaceView::RouteBy(int interface, const policy::IpAddress& destination,
+                                             bool forced) const {
+  const std::string address = destination.ToBytes();
+  const rtmsg question{.rtm_family = static_cast<uint8_t>(destination.is_v4() ? AF_INET : AF_INET6),
+                       .rtm_dst_len = static_cast<uint8_t>(8 * address.size())};
+  std::string body = Encode(question) + NetlinkAttribute(RTA_DST, address);
+  if (forced) body += NetlinkAttribute(RTA_OIF, Encode(interface));
+  TRY(Send(queries_.get(), NetlinkRequest(RTM_GETROUTE, 0, body)));
+
+  std::array<char, kMaxRouteAnswer> buffer;
+  const std::string_view answer = TRY(Receive(queries_.get(), buffer));
+  if (answer.size() < NLMSG_LENGTH(sizeof(rtmsg))) return Errno{EIO};
+  if (Decode<nlmsghdr>(answer).nlmsg_type == NLMSG_ERROR) {
+    return Errno{-Decode<int>(answer.substr(NLMSG_HDRLEN))};
+  }
+  Attributes attributes = AttributesIn(answer.substr(NLMSG_LENGTH(sizeof(rtmsg))));
+  const auto source = policy::IpAddress::FromBytes(attributes[RTA_PREFSRC]);
+  // The last is a gateway of the other family.
+  if (Decode<rtmsg>(answer.substr(NLMSG_HDRLEN)).rtm_type != RTN_UNICAST || !source ||
+      attributes.contains(RTA_VIA)) {
+    return Errno{ENETUNREACH};
+  }
+  if (Decode<int>(attributes[RTA_OIF]) != interface) return Errno{EXDEV};
+  return packet::Route{policy::IpAddress::FromBytes(attributes[RTA_GATEWAY]).value_or(destination),
+                       *source, Decode<uint32_t>(AttributesIn(attributes[RTA_METRICS])[RTAX_MTU])};
 }
 
 }  // namespace picket::gate

@@ -1,8 +1,9 @@
-// The interfaces, addresses and routes of a container's network namespace, read by netlink. The
+// The interfaces, addresses and routes of the gate's network namespace, read by netlink. The
 // gate has no capability there, so it can change none of them.
 #pragma once
 
 #include "netstack/gate/poller.h"
+#include "netstack/packet/types.h"
 #include "wire/gate_ports.pb.h"
 
 namespace picket::gate {
@@ -17,8 +18,12 @@ class NamespaceView {
   // Makes netlink sockets, so it comes before confinement.
   static Result<NamespaceView> Open();
 
-  // The first change after this raises one event of Source::kNamespace.
-  Result<wire::NetworkDescription> Describe(Poller& poller) const;
+  // The first change after this raises one event of `source`.
+  Result<wire::NetworkDescription> Describe(Poller& poller, Source source) const;
+  // The route that the kernel would take. EXDEV if it does not lead by `interface`, unless
+  // `forced`.
+  Result<packet::Route> RouteBy(int interface, const policy::IpAddress& destination,
+                                bool forced) const;
 
  private:
   OwnedFd queries_;

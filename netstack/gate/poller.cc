@@ -3,7 +3,7 @@
 namespace picket::gate {
 
 Result<> Poller::Set(int fd, Token token, uint32_t events) {
-  epoll_event event{events, {.u64 = token.id << 8 | static_cast<uint8_t>(token.source)}};
+  epoll_event event{events, {.u64 = token.Pack()}};
   const Result<> added = Succeeded(epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event));
   if (!added.Is(EEXIST)) return added;
   return Succeeded(epoll_ctl(epoll_.get(), EPOLL_CTL_MOD, fd, &event));

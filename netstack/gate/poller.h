@@ -23,15 +23,17 @@ enum class Source : uint8_t {
   kNamespace,
   kPortRequests,
   kPortHost,
-  kPortGuest
+  kPortGuest,
+  kFrames,
+  kInterface,
+  kDoorbell
 };
 
 struct Token {
   static constexpr uint64_t kMostId = ~uint64_t{0} >> 8;
 
-  static Token Of(const epoll_event& event) {
-    return {static_cast<Source>(event.data.u64 & 0xff), event.data.u64 >> 8};
-  }
+  static Token Unpack(uint64_t packed) { return {static_cast<Source>(packed & 0xff), packed >> 8}; }
+  uint64_t Pack() const { return id << 8 | static_cast<uint8_t>(source); }
 
   Source source{};
   uint64_t id = 0;
@@ -55,11 +57,8 @@ class Poller {
 // A socket that is in the set. Closing alone would not take it out if the sentry had kept a copy.
 class PolledSocket {
  public:
-  static constexpr uint32_t kEveryEdge = EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET;
-
   PolledSocket() = default;
-  static Result<PolledSocket> Add(Poller& poller, OwnedFd socket, Token token,
-                                  uint32_t events = kEveryEdge);
+  static Result<PolledSocket> Add(Poller& poller, OwnedFd socket, Token token, uint32_t events);
   PolledSocket(PolledSocket&&) = default;
   PolledSocket& operator=(PolledSocket&& from) noexcept {
     std::swap(poller_, from.poller_);

@@ -74,10 +74,16 @@ void Ports::OnEvent(Token token) {
   }
   if (port.datagrams) return port.datagrams->TakeIn();
   for (int i = 0; i < kAcceptsPerTurn; ++i) {
-    Result<Accepted> accepted = Accept(port.listener.get());
-    if (!accepted.ok()) return;
-    connections_.Admit(std::move(*accepted), port.inbound, token.id);
+    Result<Caller> caller = AcceptCaller(poller_, port.listener.get());
+    if (!caller.ok()) return;
+    connections_.Admit(std::move(*caller), port.inbound, token.id);
   }
+}
+
+void Ports::Admit(uint64_t id, Caller caller) {
+  const auto found = ports_.find(id);
+  if (found == ports_.end()) return caller.stream->ResetOnClose();
+  connections_.Admit(std::move(caller), found->second.inbound, id);
 }
 
 void Ports::ReadRequest() {
@@ -106,7 +112,7 @@ void Ports::Serve(PortRequest request, OwnedFd fd) {
       for (const uint64_t id : request.release().ports()) Release(id);
       return Reply(request.id(), Ok{});
     case PortRequest::kDescribe: {
-      Result<wire::NetworkDescription> network = view_.Describe(poller_);
+      Result<wire::NetworkDescription> network = view_.Describe(poller_, Source::kNamespace);
       if (!network.ok()) return Reply(request.id(), network.error());
       wire::PortReply reply;
       *reply.mutable_network() = std::move(*network);
@@ -141,6 +147,8 @@ Result<> Ports::StartBind(Binding& binding) {
     family = AF_INET;
     made = MakeSocket(wanted, family);
   }
+  // The namespace lets the gate's group ping nobody, but the `packet` uplink needs no leave.
+  if (made.Is(EACCES) && wanted.echo() && uplink_.packets() != nullptr) return Ok{};
   binding.socket = TRY(std::move(made));
 
   SocketAddress address = AddressFor(family, local);
@@ -172,17 +180,27 @@ void Ports::FinishBind(Binding binding, const Result<>& bound) {
 Result<uint16_t> Ports::Add(Binding binding) {
   const PortRequest::Bind& wanted = binding.request.bind();
   const uint64_t id = wanted.port();
-  const uint16_t number = TRY(LocalEndpoint(binding.socket.get())).port;
-  Port port{InboundEvent(wanted, number)};
+  const bool in_kernel = binding.socket.valid();
+  const Endpoint local =
+      in_kernel ? TRY(LocalEndpoint(binding.socket.get())) : ReadEndpoint(wanted.local());
+  uint16_t number = local.port;
+  Port port{InboundEvent(wanted, number), {local, wanted.v6_only()}};
   if (wanted.udp()) {
-    const int family = TRY(SocketOption(binding.socket.get(), SO_DOMAIN));
+    int family = local.address.is_v4() ? AF_INET : AF_INET6;
+    PolledSocket host;
+    if (in_kernel) {
+      family = TRY(SocketOption(binding.socket.get(), SO_DOMAIN));
+      host = TRY(
+          PolledSocket::Add(poller_, std::move(binding.socket), {Source::kPortHost, id}, EPOLLIN));
+    }
     setsockopt(binding.guest.get(), SOL_SOCKET, SO_SNDBUF, &kInboundBuffer, sizeof kInboundBuffer);
-    PolledSocket host = TRY(
-        PolledSocket::Add(poller_, std::move(binding.socket), {Source::kPortHost, id}, EPOLLIN));
     PolledSocket guest = TRY(
         PolledSocket::Add(poller_, std::move(binding.guest), {Source::kPortGuest, id}, EPOLLIN));
     port.datagrams = std::make_unique<DatagramPort>(std::move(host), family, std::move(guest),
                                                     port.inbound, commons_);
+    if (uplink_.packets() != nullptr && !IsLoopback(local.address)) {
+      number = TRY(port.datagrams->Extend(*uplink_.packets(), port.address, wanted.echo()));
+    }
   } else {
     port.bound = std::move(binding.socket);
   }
@@ -191,14 +209,34 @@ Result<uint16_t> Ports::Add(Binding binding) {
 }
 
 Result<> Ports::Listen(const PortRequest::Listen& request) {
-  const auto found = ports_.find(request.port());
-  if (found == ports_.end() || !found->second.bound.valid()) return Errno{EINVAL};
+  const uint64_t id = request.port();
+  const auto found = ports_.find(id);
+  if (found == ports_.end() || !found->second.idle()) return Errno{EINVAL};
   Port& port = found->second;
   TRY(SetFlag(port.bound.get(), SOL_SOCKET, SO_REUSEPORT, request.reuse_port()));
-  TRY(Succeeded(listen(port.bound.get(), SOMAXCONN)));
-  port.listener = TRY(PolledSocket::Add(poller_, std::move(port.bound),
-                                        {Source::kPortHost, request.port()}, EPOLLIN));
+  PacketUplink* packets = uplink_.packets();
+  if (packets == nullptr || IsLoopback(port.address.local.address)) return ListenInKernel(id, port);
+  // Without that option, nobody else can bind the port meanwhile.
+  TRY(packets->shared() ? ListenInKernel(id, port)
+                        : SetFlag(port.bound.get(), SOL_SOCKET, SO_REUSEADDR, false));
+  port.address.tag = id;
+  port.on_interface = TRY(packets->Listen(port.address));
   return Ok{};
+}
+
+Result<> Ports::ListenInKernel(uint64_t id, Port& port) {
+  TRY(SetFlag(port.bound.get(), SOL_SOCKET, SO_REUSEADDR, true));
+  TRY(Succeeded(listen(port.bound.get(), SOMAXCONN)));
+  port.listener =
+      TRY(PolledSocket::Add(poller_, std::move(port.bound), {Source::kPortHost, id}, EPOLLIN));
+  return Ok{};
+}
+
+void Ports::ListenInKernel() {
+  for (auto& [id, port] : ports_) {
+    // If another has got there first, the loopback is its own.
+    if (port.on_interface && port.bound.valid()) ListenInKernel(id, port).IgnoreError();
+  }
 }
 
 void Ports::Release(uint64_t id) {
@@ -213,7 +251,7 @@ void Ports::Release(uint64_t id) {
 
 OwnedFd Ports::TakeForDial(uint64_t id) {
   const auto found = ports_.find(id);
-  if (found == ports_.end() || !found->second.bound.valid()) return {};
+  if (found == ports_.end() || !found->second.idle()) return {};
   return std::move(ports_.extract(found).mapped().bound);
 }
 

@@ -1,6 +1,9 @@
 // The ports that the gate holds in a container's network namespace, as wire/gate_ports.proto lays
 // down. The kernel judges each bind, as it would the guest's own.
 //
+// On the `packet` uplink a TCP port is bound in the kernel only to reserve it. It listens there too
+// once somebody could reach it that way.
+//
 // The sentry waits for each answer, so only one request is ever under way.
 #pragma once
 
@@ -17,9 +20,10 @@ namespace picket::gate {
 class Ports {
  public:
   // A port takes two descriptors at most. Past `limit`, a bind fails with ENOBUFS.
-  Ports(Poller& poller, Connections& connections, const Router& router, NamespaceView view,
-        size_t limit)
+  Ports(Poller& poller, const Uplink& uplink, Connections& connections, const Router& router,
+        NamespaceView view, size_t limit)
       : poller_(poller),
+        uplink_(uplink),
         connections_(connections),
         view_(std::move(view)),
         limit_(limit),
@@ -29,6 +33,10 @@ class Ports {
   void Start(OwnedFd requests);
   // For Source::kPortRequests, kPortHost and kPortGuest.
   void OnEvent(Token token);
+  // A connection that the `packet` uplink has accepted for port `id`.
+  void Admit(uint64_t id, Caller caller);
+  // For when that uplink's namespace has come to be shared.
+  void ListenInKernel();
   // The monitor's answer.
   void OnBound(int error);
   // Ends a TCP port that does not listen, and gives its socket for a connection out. May be
@@ -41,9 +49,14 @@ class Ports {
   void Tick();
 
  private:
-  // Has one of the last three.
   struct Port {
+    // A TCP port that does not listen.
+    bool idle() const { return bound.valid() && !on_interface; }
+
     wire::AuditEvent inbound;
+    packet::Binding address;
+    packet::Port on_interface;  // Of a listener.
+    // It has one of these.
     OwnedFd bound;
     PolledSocket listener;
     std::unique_ptr<DatagramPort> datagrams;
@@ -61,11 +74,13 @@ class Ports {
   void FinishBind(Binding binding, const Result<>& bound);
   Result<uint16_t> Add(Binding binding);
   Result<> Listen(const wire::PortRequest::Listen& request);
+  Result<> ListenInKernel(uint64_t id, Port& port);
   void Release(uint64_t id);
   void Reply(uint64_t request, const Result<>& outcome, wire::PortReply reply = {});
   void WatchRequests();
 
   Poller& poller_;
+  const Uplink& uplink_;
   Connections& connections_;
   NamespaceView view_;
   size_t limit_;

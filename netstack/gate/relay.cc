@@ -22,8 +22,8 @@ constexpr size_t kShortWrite = 4096;
 // The writing end of one direction, with what it could not write yet.
 class Outlet {
  public:
-  Outlet(int socket, uint64_t& written, RelayBuffers& buffers)
-      : socket_(socket), written_(written), buffers_(buffers) {}
+  Outlet(Stream& stream, uint64_t& written, RelayBuffers& buffers)
+      : stream_(stream), written_(written), buffers_(buffers) {}
   Outlet(const Outlet&) = delete;
   Outlet& operator=(const Outlet&) = delete;
   ~Outlet() { buffers_.backlog -= backlog_.size(); }
@@ -48,13 +48,13 @@ class Outlet {
  private:
   Result<size_t> SendSome(std::string_view bytes) {
     if (bytes.empty()) return size_t{0};
-    const Result<size_t> count = Send(socket_, bytes);
+    const Result<size_t> count = stream_.Send(bytes);
     if (count.Is(EAGAIN)) return size_t{0};
     if (count.ok()) written_ += *count;
     return count;
   }
 
-  int socket_;
+  Stream& stream_;
   uint64_t& written_;
   RelayBuffers& buffers_;
   std::string backlog_;
@@ -65,32 +65,33 @@ class Outlet {
 // is peeked at and passed on, but left in the guest's socket until more comes.
 class StreamRelay : public Relay {
  public:
-  StreamRelay(PolledSocket guest, PolledSocket host, std::unique_ptr<Watcher> watcher,
+  StreamRelay(std::unique_ptr<SocketStream> guest, Stream& host, std::unique_ptr<Watcher> watcher,
               RelayBuffers& buffers)
       : guest_(std::move(guest)),
-        host_(std::move(host)),
+        host_(host),
         watcher_(std::move(watcher)),
         buffers_(buffers),
-        to_host_(host_.get(), traffic_.sent, buffers),
-        to_guest_(guest_.get(), traffic_.received, buffers) {
+        to_host_(host_, traffic_.sent, buffers),
+        to_guest_(*guest_, traffic_.received, buffers) {
     // So that a whole read usually fits, and need not be copied to the backlog.
-    setsockopt(guest_.get(), SOL_SOCKET, SO_SNDBUF, &kGuestBuffer, sizeof kGuestBuffer);
+    setsockopt(guest_->fd(), SOL_SOCKET, SO_SNDBUF, &kGuestBuffer, sizeof kGuestBuffer);
   }
 
   ~StreamRelay() override {
     if (!ended_ || traffic_.reset) {
-      ResetOnClose(host_.get());
+      host_.ResetOnClose();
       return;
     }
-    shutdown(guest_.get(), SHUT_RD);
+    guest_->Shutdown(SHUT_RD);
     while (true) {
-      const Result<std::string_view> unread = Receive(guest_.get(), buffers_.incoming);
+      const Result<std::string_view> unread = guest_->Receive(buffers_.incoming);
       if (!unread.ok() || unread->empty()) return;
     }
   }
 
   void NoteEvent(Source side, uint32_t events) override {
     (side == Source::kGuest ? guest_events_ : host_events_) |= events;
+    guest_drained_ &= side != Source::kGuest || (events & EPOLLIN) == 0;
   }
 
   Progress Step() override {
@@ -99,7 +100,8 @@ class StreamRelay : public Relay {
     const bool more_down = Pump(&StreamRelay::Download, downloading_);
     // Nothing more can be delivered to a side that has gone, and the other may never speak again.
     const bool guest_gone = !uploading_ && (guest_events_ & EPOLLHUP) != 0;
-    const bool host_gone = !downloading_ && (traffic_.reset || (host_events_ & EPOLLERR) != 0);
+    const bool host_gone =
+        !downloading_ && (traffic_.reset || (host_events_ & EPOLLERR) != 0 || host_.failed());
     ended_ = guest_gone || host_gone || (!uploading_ && !downloading_);
     if (ended_) return Progress::kEnded;
     return more_up || more_down ? Progress::kMoreToDo : Progress::kWaiting;
@@ -121,7 +123,7 @@ class StreamRelay : public Relay {
     TRY(to_host_.Flush());
     std::string_view bytes = TRY(ReadGuest());
     if (bytes.empty()) return EndOfStream(host_);
-    if (watcher_ && !watcher_->finished()) {
+    if (watching()) {
       buffers_.cleared.clear();
       const absl::Status verdict = watcher_->FromGuest(bytes, buffers_.cleared);
       if (!verdict.ok()) {
@@ -135,48 +137,52 @@ class StreamRelay : public Relay {
 
   Result<> Download() {
     TRY(to_guest_.Flush());
-    const std::string_view bytes = TRY(Receive(host_.get(), Room()));
-    if (bytes.empty()) return EndOfStream(guest_);
+    const std::string_view bytes = TRY(host_.Receive(Room()));
+    if (bytes.empty()) return EndOfStream(*guest_);
     if (watcher_) watcher_->FromServer(bytes);
     return to_guest_.Write(bytes);
   }
 
-  Errno EndOfStream(const PolledSocket& to) const {
-    if (!traffic_.reset) shutdown(to.get(), SHUT_WR);
+  Errno EndOfStream(Stream& to) const {
+    if (!traffic_.reset) to.Shutdown(SHUT_WR);
     return Errno{EPIPE};
   }
 
   // Returns new bytes, or none at the end.
   Result<std::string_view> ReadGuest() {
     int queued = 0;
-    TRY(Succeeded(ioctl(guest_.get(), FIONREAD, &queued)));
+    if (!guest_drained_) TRY(Succeeded(ioctl(guest_->fd(), FIONREAD, &queued)));
     const size_t stale = left_one_ ? 1 : 0;
     if (static_cast<size_t>(queued) <= stale) {
+      guest_drained_ = true;
       if ((guest_events_ & EPOLLERR) != 0) return Errno{ECONNRESET};
       if ((guest_events_ & EPOLLRDHUP) != 0) return std::string_view();
       return Errno{EAGAIN};
     }
-    const std::span<char> room = Room();
+    // What a watcher clears is a copy anyway, and need not be as long.
+    const std::span<char> room = watching() ? Room() : TRY(host_.Room(Room(), queued));
     const bool leave_one = static_cast<size_t>(queued) <= kShortWrite;
     const size_t wanted = leave_one ? queued - 1 : room.size();
-    size_t size = wanted == 0 ? 0 : TRY(Receive(guest_.get(), room.first(wanted))).size();
+    size_t size = wanted == 0 ? 0 : TRY(guest_->Receive(room.first(wanted))).size();
     // A read stops short after bytes that came with descriptors, so this may be any byte.
-    const auto last = leave_one || size == stale
-                          ? Receive(guest_.get(), room.subspan(size, 1), MSG_PEEK)
-                          : std::string_view();
+    const auto last = leave_one || size == stale ? guest_->Receive(room.subspan(size, 1), MSG_PEEK)
+                                                 : std::string_view();
     left_one_ = last.ok() && !last->empty();
     if (left_one_) ++size;
     if (size <= stale) return Errno{EAGAIN};
+    guest_drained_ = size >= static_cast<size_t>(queued) && size < room.size();
     return std::string_view(room.data() + stale, size - stale);
   }
+
+  bool watching() const { return watcher_ && !watcher_->finished(); }
 
   std::span<char> Room() const {
     const std::span<char> all = buffers_.incoming;
     return buffers_.backlog < kBacklogBudget ? all : all.first(kSmallRead);
   }
 
-  PolledSocket guest_;
-  PolledSocket host_;
+  std::unique_ptr<SocketStream> guest_;
+  Stream& host_;
   std::unique_ptr<Watcher> watcher_;
   RelayBuffers& buffers_;
   Outlet to_host_;
@@ -186,26 +192,28 @@ class StreamRelay : public Relay {
   bool uploading_ = true;
   bool downloading_ = true;
   bool left_one_ = false;
+  bool guest_drained_ = false;  // So an event will come if it writes more.
   bool ended_ = false;
 };
 
 class DatagramRelay : public Relay {
  public:
-  DatagramRelay(PolledSocket guest, PolledSocket host, bool by_name, RelayBuffers& buffers)
-      : guest_(std::move(guest)), host_(std::move(host)), by_name_(by_name), buffers_(buffers) {}
+  DatagramRelay(std::unique_ptr<SocketStream> guest, Stream& host, bool by_name,
+                RelayBuffers& buffers)
+      : guest_(std::move(guest)), host_(host), by_name_(by_name), buffers_(buffers) {}
 
   Progress Step() override {
     for (int i = 0; i < kReadsPerStep; ++i) {
-      const Result<std::string_view> out = Receive(guest_.get(), buffers_.incoming);
+      const Result<std::string_view> out = guest_->Receive(buffers_.incoming);
       // The end reads as an empty datagram does.
-      if (out.ok() && out->empty() && HasHungUp(guest_.get())) return Progress::kEnded;
+      if (out.ok() && out->empty() && HasHungUp(guest_->fd())) return Progress::kEnded;
       if (out.ok() && by_name_ && OpensSecureSession(*out)) {
         traffic_.refusal = kSecureSessionReason;
         return Progress::kEnded;
       }
       if (out.ok()) Forward(*out, host_, traffic_.sent);
-      const Result<std::string_view> in = Receive(host_.get(), buffers_.incoming);
-      if (in.ok()) Forward(*in, guest_, traffic_.received);
+      const Result<std::string_view> in = host_.Receive(buffers_.incoming);
+      if (in.ok()) Forward(*in, *guest_, traffic_.received);
       // ECONNRESET comes once, ahead of what the sentry sent before it closed.
       if (!out.ok() && !out.Is(ECONNRESET) && in.Is(EAGAIN)) return Progress::kWaiting;
     }
@@ -213,27 +221,26 @@ class DatagramRelay : public Relay {
   }
 
  private:
-  static void Forward(std::string_view datagram, const PolledSocket& to, uint64_t& count) {
-    if (Send(to.get(), datagram).ok()) count += datagram.size();
+  static void Forward(std::string_view datagram, Stream& to, uint64_t& count) {
+    if (to.Send(datagram).ok()) count += datagram.size();
   }
 
-  PolledSocket guest_;
-  PolledSocket host_;
+  std::unique_ptr<SocketStream> guest_;
+  Stream& host_;
   bool by_name_;
   RelayBuffers& buffers_;
 };
 
 }  // namespace
 
-std::unique_ptr<Relay> RelayStream(PolledSocket guest, PolledSocket host,
+std::unique_ptr<Relay> RelayStream(std::unique_ptr<SocketStream> guest, Stream& host,
                                    std::unique_ptr<Watcher> watcher, RelayBuffers& buffers) {
-  return std::make_unique<StreamRelay>(std::move(guest), std::move(host), std::move(watcher),
-                                       buffers);
+  return std::make_unique<StreamRelay>(std::move(guest), host, std::move(watcher), buffers);
 }
 
-std::unique_ptr<Relay> RelayDatagrams(PolledSocket guest, PolledSocket host, bool by_name,
-                                      RelayBuffers& buffers) {
-  return std::make_unique<DatagramRelay>(std::move(guest), std::move(host), by_name, buffers);
+std::unique_ptr<Relay> RelayDatagrams(std::unique_ptr<SocketStream> guest, Stream& host,
+                                      bool by_name, RelayBuffers& buffers) {
+  return std::make_unique<DatagramRelay>(std::move(guest), host, by_name, buffers);
 }
 
 }  // namespace picket::gate

@@ -1,4 +1,4 @@
-// Moves bytes between a guest's Unix socket and a host's socket, without ever waiting.
+// Moves bytes between a guest's Unix socket and a Stream, without ever waiting.
 //
 // A direction reads only when it has written all that it read before, so a peer that does not read
 // stalls its own connection and costs one read's worth of memory.
@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "netstack/gate/poller.h"
+#include "netstack/gate/stream.h"
 #include "netstack/gate/watcher.h"
 
 namespace picket::gate {
@@ -43,11 +43,12 @@ class Relay {
   Traffic traffic_;
 };
 
-// `watcher` may be null. Destroying the relay before it has ended resets the connection.
-std::unique_ptr<Relay> RelayStream(PolledSocket guest, PolledSocket host,
+// `host` must outlive the relay, and `watcher` may be null. Destroying the relay before it has
+// ended resets the connection.
+std::unique_ptr<Relay> RelayStream(std::unique_ptr<SocketStream> guest, Stream& host,
                                    std::unique_ptr<Watcher> watcher, RelayBuffers& buffers);
 
-std::unique_ptr<Relay> RelayDatagrams(PolledSocket guest, PolledSocket host, bool by_name,
-                                      RelayBuffers& buffers);
+std::unique_ptr<Relay> RelayDatagrams(std::unique_ptr<SocketStream> guest, Stream& host,
+                                      bool by_name, RelayBuffers& buffers);
 
 }  // namespace picket::gate

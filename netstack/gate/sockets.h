@@ -11,35 +11,24 @@
 #include <string_view>
 
 #include "base/fd.h"
+#include "base/plain_bytes.h"
 #include "base/result.h"
+#include "netstack/packet/types.h"
 #include "policy/address.h"
 
 namespace picket::gate {
 
-struct Endpoint {
-  policy::IpAddress address;
-  uint16_t port = 0;
+using packet::Endpoint;
 
-  auto operator<=>(const Endpoint&) const = default;
-};
+inline bool IsLoopback(const policy::IpAddress& address) {
+  return policy::Classify(address).space == policy::AddressSpace::kLoopback;
+}
 
 union SocketAddress {
   sockaddr_in6 v6;
   sockaddr_in v4;
   sockaddr any;
 };
-
-// A plain structure as bytes, and back. What `bytes` is too short for stays zero.
-template <typename T>
-std::string Encode(const T& value) {
-  return {reinterpret_cast<const char*>(&value), sizeof value};
-}
-template <typename T>
-T Decode(std::string_view bytes) {
-  T value{};
-  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
-  return value;
-}
 
 // From an in_addr or an in6_addr.
 template <typename T>

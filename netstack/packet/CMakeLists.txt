@@ -1,0 +1,1 @@
+picket_library(packet USES picket_policy ${CRYPTO})
