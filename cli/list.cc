@@ -97,6 +97,8 @@ Json InDetail(const sandbox::Store& store, const Entry& entry) {
   object["mode"] =
       or_null(metadata.setup.workspace.empty() ? "" : Cat(NameOf(metadata.setup.mode)));
   object["policy"] = or_null(metadata.setup.policy_file);
+  object["uplink"] = metadata.setup.uplink.name();
+  object["interface"] = or_null(metadata.setup.uplink.interface);
   object["snapshot"] = or_null(metadata.snapshot.substr(metadata.snapshot.rfind('/') + 1));
   object["secrets"] = metadata.secrets;
   object["monitor"] = entry.up ? Json(up.monitor()) : Json();

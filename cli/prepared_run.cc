@@ -120,7 +120,7 @@ absl::Status PreparedRun::Plan() {
 }
 
 absl::Status PreparedRun::PlanGate() {
-  const sandbox::Config& config = options_.config;
+  sandbox::Config& config = options_.config;
   network_ = TRY_STATUS(
       sandbox::PlanNetwork(config.network, policy_.network, grants_, caller_.environment));
   if (network_.gate && config.host_id) network_.gate->spec.set_uid(*config.host_id);

@@ -134,6 +134,8 @@ absl::Status RunRecord::Begin(const sandbox::Store& store, const sandbox::Stored
   line.Text("workspace", workspace, AuditLine::kLongText);
   line.Texts("arguments", plan_.command, AuditLine::kLongText).Texts("options", plan_.options);
   line.TextIfAny("policy", options_.policy_file.value_or(""));
+  const sandbox::UplinkChoice& uplink = stored.metadata().setup.uplink;
+  line.Text("uplink", uplink.name()).TextIfAny("interface", uplink.interface);
   line.TextIfAny("snapshot", stored.metadata().snapshot);
   line.TextIfAny("repo_ref", stored.metadata().repo_ref);
   if (!plan_.task.empty()) line.Text("task", plan_.task, AuditLine::kLongText);

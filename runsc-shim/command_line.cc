@@ -106,6 +106,15 @@ class Parser {
             "How calls are caught")
         ->check(CLI::IsMember({"notify", "ptrace"}));
     app_.add_flag("--no-fast-lane", runtime.no_fast_lane, "Answer no call inside the guest");
+    app_.add_option_function<std::string>(
+        "--uplink",
+        [&runtime](const std::string& text) {
+          const auto choice = sandbox::UplinkChoice::Parse(text);
+          if (!choice.ok()) throw CLI::ValidationError("--uplink", Cat(choice.status().message()));
+          runtime.uplink = *choice;
+        },
+        "socket or packet[:INTERFACE] (default: packet, where a container has an interface to "
+        "itself)");
     app_.add_option("--policy", runtime.policy.name, "The policy of every container");
     app_.add_option("--policy-dir", runtime.policy.directory, "Where policies are");
     app_.add_option("--audit-dir", runtime.audit_directory, "Where audit logs go");

@@ -23,6 +23,7 @@ struct Runtime {
   bool systemd_cgroup = false;
   bool ptrace_platform = false;
   bool no_fast_lane = false;
+  std::optional<sandbox::UplinkChoice> uplink;
   PolicyChoice policy;
   std::string audit_directory = "/var/log/picket";
 };

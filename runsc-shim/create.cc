@@ -128,9 +128,9 @@ absl::StatusOr<int> Execute(const Runtime& runtime, const CreateCommand& command
       sandbox::Cgroup::Locate({bundle.cgroups_path, command.id, runtime.systemd_cgroup}));
   Container container = TRY_STATUS(Container::Make(runtime.root, command.id));
 
-  absl::StatusOr<int> outcome = CreateAndRun(
-      runtime, command,
-      {container, bundle, policy, *cgroup, runtime.log, attachment.preserved_descriptors});
+  absl::StatusOr<int> outcome = CreateAndRun(runtime, command,
+                                             {container, bundle, policy, *cgroup, runtime.log,
+                                              runtime.uplink, attachment.preserved_descriptors});
   if (outcome.ok() && (attachment.detach || command.keep)) return outcome;
   const absl::Status destroyed =
       container.locked() ? Destroy(runtime, container) : DestroyIfStillThere(runtime, container);

@@ -17,6 +17,8 @@ class EngineLog {
 
   void Error(std::string_view message) const;
   void Warning(std::string_view message) const;
+  // Only for the file.
+  void Info(std::string_view message) const { Append("info", message); }
 
  private:
   void Append(std::string_view level, std::string_view message) const;

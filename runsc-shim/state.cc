@@ -25,6 +25,7 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr const char* kRecordFile = "state.json";
+constexpr const char* kInterfaceFile = "interface";
 constexpr size_t kMaxRecord = size_t{64} << 20;
 constexpr size_t kMaxId = 255;
 
@@ -208,6 +209,10 @@ Result<> Container::Mark(Phase phase) const {
   return Succeeded(mknodat(directory(), MarkName(phase), S_IFREG | 0600, 0));
 }
 
+Result<> Container::SetInterface(const std::string& name) const {
+  return name.empty() ? Result<>(Ok{}) : ReplaceFile(directory(), kInterfaceFile, name);
+}
+
 absl::Status Container::Remove() {
   const std::string what = "cannot remove " + path_;
   for (const DirectoryEntry& entry : TRY_STATUS(Explain(ListDirectory(directory()), what))) {
@@ -250,6 +255,11 @@ std::string Container::StateJson(Phase phase, int indent) const {
   if (!record_.annotations.empty()) state["annotations"] = record_.annotations;
   state["owner"] = Owner();
   if (!record_.audit_log.empty()) state["auditLog"] = record_.audit_log;
+  if (phase == Phase::kRunning || phase == Phase::kPaused) {
+    const Result<std::string> interface = ReadFileAt(directory(), kInterfaceFile, kMaxRecord);
+    state["uplink"] = interface.ok() ? "packet" : "socket";
+    if (interface.ok()) state["interface"] = *interface;
+  }
   return Dump(state, indent);
 }
 

@@ -4,6 +4,7 @@
 //   control      its monitor's socket
 //   created      empty; there once `create` has succeeded
 //   started      the same for `start`
+//   interface    the name of the one that it has, if it is on the `packet` uplink
 //
 // Whether it still runs is never stored, but asked of the kernel.
 #pragma once
@@ -63,6 +64,8 @@ class Container {
   absl::Status SetMonitor(pid_t pid);
   // Reaching kCreated or kRunning. EEXIST the second time.
   Result<> Mark(Phase phase) const;
+  // Empty for the `socket` uplink.
+  Result<> SetInterface(const std::string& name) const;
   // A forked process holds the lock until it calls this too.
   void Unlock() { lock_ = {}; }
   bool locked() const { return lock_.valid(); }

@@ -10,6 +10,7 @@
 
 #include "policy/workspace.h"
 #include "sandbox/environment.h"
+#include "sandbox/uplink/choice.h"
 
 namespace picket::sandbox {
 
@@ -49,6 +50,7 @@ struct NetworkConfig {
   std::vector<Registry> registries;
   std::vector<PublishedPort> published;
   std::vector<std::string> name_servers;  // ADDRESS[:PORT], in place of the host's.
+  UplinkChoice uplink;
 };
 
 struct Config {

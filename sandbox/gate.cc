@@ -58,7 +58,27 @@ absl::StatusOr<Gate> Gate::Start(GatePlan plan, AuditLog& audit, OwnedFd& sentry
       plan.program, plan.spec,
       {std::move(diagnostics.writer), std::move(link.theirs), std::move(plan.listeners)}));
   sentry_end = std::move(link.ours);
-  return Gate(std::move(process), std::move(diagnostics.reader), std::move(plan), audit);
+  Gate gate(std::move(process), std::move(diagnostics.reader), std::move(plan), audit);
+  if (const std::optional<EthernetInterface>& interface = gate.plan_.interface) {
+    const absl::Status taken = gate.TakeInterface(*interface, /*alone=*/false);
+    if (!taken.ok()) return UplinkError(taken);
+  }
+  return gate;
+}
+
+absl::Status Gate::TakeInterface(const EthernetInterface& interface, bool alone) {
+  using Uplink = wire::GateCommand::Uplink;
+  TakenInterface taken = TRY_STATUS(TakenInterface::Take(interface, alone));
+  wire::GateCommand command;
+  command.mutable_uplink()->set_interface(interface.index);
+  for (const auto& [part, fd] :
+       {std::pair(Uplink::PORT_TABLE, &taken.port_table),
+        std::pair(Uplink::DOORBELL, &taken.doorbell), std::pair(Uplink::FRAMES, &taken.frames)}) {
+    command.mutable_uplink()->set_part(part);
+    TRY_STATUS(Answer(command, std::exchange(*fd, {}).get()));
+  }
+  interface_.emplace(std::move(taken));
+  return absl::OkStatus();
 }
 
 absl::Status Gate::AddTrustTo(wire::Spec& spec) {

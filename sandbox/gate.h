@@ -24,6 +24,10 @@ class Gate {
   // short-lived child, or CAP_NET_BIND_SERVICE.
   static absl::StatusOr<Gate> Start(GatePlan plan, AuditLog& audit, OwnedFd& sentry_end);
 
+  // Moves it to the `packet` uplink, before the guest runs. Its spec must allow for that. After an
+  // error it is as it was.
+  absl::Status TakeInterface(const EthernetInterface& interface, bool alone);
+
   // Adds the plan's certificates to `spec`. If the gate has one of its own, waits until it is
   // ready.
   absl::Status AddTrustTo(wire::Spec& spec);
@@ -57,6 +61,7 @@ class Gate {
   absl::Status OnClosed();
   absl::Status Kill(absl::Status cause);
 
+  std::optional<TakenInterface> interface_;  // Outlasts the process.
   Launched process_;
   OwnedFd diagnostics_;
   GatePlan plan_;

@@ -91,7 +91,7 @@ absl::StatusOr<StoredSandbox> OpenForRun(const Store& store, const Config& confi
                         .ephemeral = config.mode == Mode::kEphemeral,
                         .snapshot = config.snapshot,
                         .setup = {grants.workspace.guest, config.policy_file, config.mode,
-                                  config.user, config.anonymous},
+                                  config.user, config.anonymous, config.network.uplink},
                         .secrets = {config.secrets.begin(), config.secrets.end()}};
   StoredSandbox sandbox = TRY_STATUS(config.name ? OpenNamed(store, *config.name, wanted)
                                                  : store.CreateUnnamed(wanted));

@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -179,6 +180,15 @@ absl::Status OpenHostPorts(wire::NetworkPolicy& rules) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::optional<EthernetInterface>> SettleUplink(UplinkChoice& choice) {
+  if (!choice.packet) return std::nullopt;
+  if (geteuid() != 0) return UplinkError(absl::PermissionDeniedError("it needs root"));
+  const absl::StatusOr<EthernetInterface> found = EthernetInterface::Find(choice.interface);
+  if (!found.ok()) return UplinkError(found.status());
+  choice.interface = found->name;
+  return *found;
+}
+
 // Whether a mount other than the root decides what is at `path`.
 bool IsTaken(const wire::Spec& spec, const std::string& path) {
   return std::ranges::any_of(spec.mounts(), [&](const wire::Mount& mount) {
@@ -209,9 +219,10 @@ absl::Status ReadProxies(const Environment& environment, wire::GateSpec& spec) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<NetworkPlan> PlanNetwork(const NetworkConfig& config, wire::NetworkPolicy rules,
+absl::StatusOr<NetworkPlan> PlanNetwork(NetworkConfig& config, wire::NetworkPolicy rules,
                                         const Grants& grants, const Environment& environment) {
   NetworkPlan plan;
+  const std::optional<EthernetInterface> interface = TRY_STATUS(SettleUplink(config.uplink));
   for (const std::string& target : config.allowed_hosts) {
     wire::NetworkPolicy::Rule& rule = *rules.add_allow();
     rule.set_target(target);
@@ -235,6 +246,8 @@ absl::StatusOr<NetworkPlan> PlanNetwork(const NetworkConfig& config, wire::Netwo
 
   GatePlan& gate = plan.gate.emplace();
   gate.program = TRY_STATUS(FindGate());
+  gate.interface = interface;
+  gate.spec.set_may_get_interface(interface.has_value());
   TRY_STATUS(OpenUnixSockets(rules, grants, gate));
   if (rules.default_allow() || rules.default_ask() || !rules.allow().empty()) {
     TRY_STATUS(ReadProxies(environment, gate.spec));

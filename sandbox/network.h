@@ -12,6 +12,7 @@
 #include "sandbox/grants.h"
 #include "sandbox/registries.h"
 #include "sandbox/trust.h"
+#include "sandbox/uplink/interface.h"
 #include "wire/control.pb.h"
 #include "wire/gate_control.pb.h"
 #include "wire/policy.pb.h"
@@ -33,6 +34,8 @@ struct GatePlan {
   std::map<std::string, OwnedFd> unix_sockets;
   // If the guest is to trust more than it would by itself.
   std::optional<GuestTrust> trust;
+  // For the `packet` uplink, if it is known before the gate starts.
+  std::optional<EthernetInterface> interface;
 
   // The rest is for containers.
 
@@ -49,8 +52,8 @@ struct NetworkPlan {
 };
 
 // `rules` are those of the policy file, to which `config` adds. Published ports listen from here
-// on.
-absl::StatusOr<NetworkPlan> PlanNetwork(const NetworkConfig& config, wire::NetworkPolicy rules,
+// on. If `config` leaves the uplink's interface open, that is filled in.
+absl::StatusOr<NetworkPlan> PlanNetwork(NetworkConfig& config, wire::NetworkPolicy rules,
                                         const Grants& grants, const Environment& environment);
 
 // Leaves alone each variable and path that the caller has given a value of their own.

@@ -109,6 +109,7 @@ wire::StoredMetadata::Setup Stored(const Setup& setup) {
   if (setup.user) stored.set_uid(setup.user->uid);
   if (setup.user) stored.set_gid(setup.user->gid);
   stored.set_anonymous(setup.anonymous);
+  stored.set_interface(setup.uplink.interface);
   return stored;
 }
 
@@ -117,6 +118,7 @@ Setup SetupOf(const wire::StoredMetadata::Setup& stored) {
   Setup setup{stored.workspace(), stored.policy(), kStoredModes[stored.mode()]};
   if (stored.has_uid()) setup.user = {stored.uid(), stored.gid()};
   setup.anonymous = stored.anonymous();
+  setup.uplink = {!stored.interface().empty(), stored.interface()};
   return setup;
 }
 

@@ -39,6 +39,7 @@ struct Setup {
   Mode mode = Mode::kReview;
   std::optional<UserIds> user;
   bool anonymous = false;
+  UplinkChoice uplink;
 
   bool operator==(const Setup&) const = default;
 };

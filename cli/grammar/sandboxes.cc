@@ -98,6 +98,9 @@ void AddNetworkOptions(CLI::App& app, RunOptions& options) {
   AddEach(app, "--dns", "ADDRESS[:PORT]",
           "Look up allowed names here, not at the host's name servers", network.name_servers,
           ParseNameServer);
+  AddParsed(app, "--uplink", "socket|packet[:INTERFACE]",
+            "Leave by the host's sockets (default), or by Picket's own TCP/IP", network.uplink,
+            sandbox::UplinkChoice::Parse);
 }
 
 void AddProcessOptions(CLI::App& app, sandbox::Environment& guest,

@@ -67,6 +67,8 @@ absl::StatusOr<std::unique_ptr<Server>> StartSandbox(const MonitorPlan& plan, Al
   ReadHostNames(spec);
   plan.cgroup.Describe(spec);
   sandbox::GatePlan network = TRY_STATUS(PlanNetwork(plan.bundle, plan.policy, spec));
+  UplinkPlan uplink(plan.bundle, plan.uplink, plan.log);
+  network.spec.set_may_get_interface(uplink.may_be_packet());
   if (plan.policy) TRY_STATUS(audit.Prepare());
 
   sandbox::Pipe diagnostics = TRY_STATUS(Explain(sandbox::MakePipe(O_NONBLOCK), kCannotStart));
@@ -75,7 +77,8 @@ absl::StatusOr<std::unique_ptr<Server>> StartSandbox(const MonitorPlan& plan, Al
   sandbox::Launched sentry = TRY_STATUS(
       sandbox::Launch(TRY_STATUS(sandbox::FindSentry()), std::move(spec), std::move(pipes)));
   return std::make_unique<Server>(plan.container, std::move(signals), std::move(sentry),
-                                  std::move(diagnostics.reader), std::move(gate));
+                                  std::move(diagnostics.reader), std::move(gate),
+                                  std::move(uplink));
 }
 
 // Closes `channel` once `create` has committed.

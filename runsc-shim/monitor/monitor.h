@@ -14,6 +14,7 @@
 #include "policy/reader.h"
 #include "runsc-shim/log.h"
 #include "runsc-shim/state.h"
+#include "sandbox/uplink/choice.h"
 
 namespace picket::oci {
 
@@ -26,6 +27,7 @@ struct MonitorPlan {
   const std::optional<policy::Policy>& policy;
   sandbox::Cgroup& cgroup;
   const EngineLog& log;
+  std::optional<sandbox::UplinkChoice> uplink;
   int preserved_descriptors = 0;
 };
 

@@ -113,16 +113,23 @@ bool Server::Serve(Connection& client) {
 
 void Server::Start(Connection& client) {
   wire::Report report;
-  if (const Result<> marked = container_.Mark(Phase::kRunning); marked.ok()) {
+  if (const absl::Status prepared = PrepareToRun(); prepared.ok()) {
     wire::Command command;
     command.set_start(true);
     Tell(command);
     report.set_ready(true);
   } else {
-    report.mutable_failed()->set_message(
-        Cat(ErrnoStatus(marked.error(), "cannot mark the container as started").message()));
+    report.mutable_failed()->set_message(Cat(prepared.message()));
   }
   Reply(client.socket.get(), report);
+}
+
+// Not earlier, since Docker gives a container its interface between `create` and `start`.
+absl::Status Server::PrepareToRun() {
+  const sandbox::UplinkChoice uplink = TRY_STATUS(uplink_.CarryOut(gate_));
+  Result<> marked = container_.SetInterface(uplink.interface);
+  if (marked.ok()) marked = container_.Mark(Phase::kRunning);
+  return Explain(marked, "cannot mark the container as started").status();
 }
 
 void Server::Spawn(uint64_t id, std::vector<OwnedFd> descriptors, OwnedFd file) {

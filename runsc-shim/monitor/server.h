@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "base/message.h"
 #include "runsc-shim/forwarding.h"
+#include "runsc-shim/monitor/uplink.h"
 #include "runsc-shim/state.h"
 #include "sandbox/gate.h"
 #include "sandbox/launch.h"
@@ -20,12 +21,13 @@ class Server {
  public:
   // `diagnostics` is the sentry's standard error, and does not block.
   Server(const Container& container, AllSignals signals, sandbox::Launched sentry,
-         OwnedFd diagnostics, sandbox::Gate gate)
+         OwnedFd diagnostics, sandbox::Gate gate, UplinkPlan uplink)
       : container_(container),
         signals_(std::move(signals)),
         sentry_(std::move(sentry)),
         diagnostics_(std::move(diagnostics)),
-        gate_(std::move(gate)) {}
+        gate_(std::move(gate)),
+        uplink_(std::move(uplink)) {}
 
   // Returns once the first process is ready to start, with its terminal's master if it has one.
   absl::StatusOr<OwnedFd> SpawnFirst(const wire::Process& process,
@@ -47,6 +49,7 @@ class Server {
   // False once it has closed.
   bool Serve(Connection& client);
   void Start(Connection& client);
+  absl::Status PrepareToRun();
   void Spawn(uint64_t id, std::vector<OwnedFd> descriptors, OwnedFd file);
   void Signal(uint64_t process, int number, bool everyone = false);
   void Tell(const wire::Command& command, OwnedFd fd = {});
@@ -65,6 +68,7 @@ class Server {
   sandbox::Launched sentry_;
   OwnedFd diagnostics_;
   sandbox::Gate gate_;
+  UplinkPlan uplink_;
   OwnedFd listener_;
 
   std::list<Connection> clients_;
