@@ -7,6 +7,7 @@ endif()
 
 option(PICKET_WERROR "Treat warnings as errors" OFF)
 option(PICKET_TESTS "Build the tests and benchmarks" ON)
+option(PICKET_FUZZ "Build for libFuzzer and the sanitizers, with Clang" OFF)
 
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
@@ -28,6 +29,9 @@ add_subdirectory(runsc-shim)
 add_subdirectory(server)
 add_subdirectory(cli)
 
+if(PICKET_TESTS OR PICKET_FUZZ)
+  add_subdirectory(tests/fuzz)
+endif()
 if(PICKET_TESTS)
   enable_testing()
   add_subdirectory(bench)

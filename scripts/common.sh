@@ -12,7 +12,8 @@ product_packages=(g++ make cmake ninja-build pkg-config libseccomp-dev libabsl-d
 test_libraries=(libgtest-dev libgmock-dev libbenchmark-dev)
 test_packages=("${test_libraries[@]}" ccache clang-format clang-tidy-22
   shellcheck git python3 busybox-static procps curl iproute2 openssh-client dropbear-bin
-  libnss-wrapper python3-pip redis-tools openssl e2fsprogs gdb strace libpython3.11-testsuite)
+  libnss-wrapper python3-pip redis-tools openssl e2fsprogs gdb strace libpython3.11-testsuite
+  iperf3 wrk iputils-ping nftables ethtool tshark)
 # What tests/engines/ needs beside the engines themselves, which are only unpacked.
 engine_packages=(mmdebstrap musl-tools busybox-static iproute2 libdevmapper1.02.1 libgpgme11)
 # Each comes with a service of its name. The tests start servers of their own.

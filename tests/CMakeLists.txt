@@ -62,7 +62,7 @@ function(picket_tests name)
 endfunction()
 
 picket_tests(unit_tests unit/*.cc)
-target_link_libraries(unit_tests PRIVATE ${libraries})
+target_link_libraries(unit_tests PRIVATE fuzz_targets ${libraries})
 add_dependencies(unit_tests picket-gate)
 
 picket_tests(e2e_tests e2e/*.cc *_test.cc)

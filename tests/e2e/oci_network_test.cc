@@ -1,5 +1,6 @@
-// A container's network, through the real `picket-oci`. Each test makes two network namespaces and
-// joins them by a veth pair: the pod's, which containers join by its path, and a far one.
+// A container's network, through the real `picket-oci`, on each uplink. Each test makes two network
+// namespaces and joins them by a veth pair: the pod's, which containers join by its path, and a far
+// one.
 
 #include <gmock/gmock.h>
 #include <sys/stat.h>
@@ -10,7 +11,7 @@
 #include <sstream>
 
 #include "base/strings.h"
-#include "tests/support/bundle.h"
+#include "tests/support/puppet.h"
 #include "tests/support/testbed.h"
 
 namespace picket::test {
@@ -23,115 +24,15 @@ using testing::IsEmpty;
 using testing::IsSupersetOf;
 using testing::Not;
 
-// Runs each line of its input, and prints its value or the name of its errno.
-constexpr const char* kInterpreter = R"(
-import errno, os, select, struct, subprocess, sys, threading
-from socket import *
-setdefaulttimeout(30)
-POD, FAR, POD6, FAR6, LO = "10.9.0.1", "10.9.0.2", "fd00:9::1", "fd00:9::2", "127.0.0.1"
-def make(host, kind): return socket(AF_INET6 if ":" in host else AF_INET, kind)
-def bound(host, port, kind, share=False):
-    made = make(host, kind)
-    made.setsockopt(SOL_SOCKET, SO_REUSEPORT, share)
-    made.bind((host, port))
-    return made
-def server(host, port, share=False):
-    made = bound(host, port, SOCK_STREAM, share)
-    made.listen()
-    return made
-def udp(host, port): return bound(host, port, SOCK_DGRAM)
-def dial(host, port, kind=SOCK_STREAM):
-    made = make(host, kind)
-    made.connect((host, port))
-    return made
-def unix(path, serve=False):
-    made = socket(AF_UNIX)
-    (made.bind if serve else made.connect)(path)
-    if serve: os.chmod(path, 0o777), made.listen()
-    return made
-def sh(script): return " ".join(subprocess.check_output(script, shell=True, text=True).split())
-def serve_names(sock, names, asked):
-    while True:
-        query, client = sock.recvfrom(512)
-        end = query.index(0, 12)
-        name = "".join("." if byte < 32 else chr(byte) for byte in query[13:end])
-        asked.add(name)
-        found = name in names and query[end + 2] == 1
-        head = query[:2] + struct.pack("!5H", 0x8180 if name in names else 0x8183, 1, found, 0, 0)
-        record = struct.pack("!3HIH", 0xc00c, 1, 1, 60, 4) + inet_aton(names[name]) if found else b""
-        sock.sendto(head + query[12:end + 5] + record, client)
-def name_server(host, names):
-    sock, asked = udp(host, 53), set()
-    sock.settimeout(None)
-    threading.Thread(target=serve_names, args=(sock, names, asked), daemon=True).start()
-    return asked
-for line in sys.stdin:
-    try:
-        try: code = compile(line, "", "eval")
-        except SyntaxError: code = compile(line, "", "exec")
-        value = eval(code)
-    except gaierror: value = "unknown"
-    except OSError as error: value = errno.errorcode.get(error.errno, error)
-    print("ok" if value is None else value, end="\0", flush=True)
-)";
-
-// A Python that does as it is told.
-class Puppet {
- public:
-  explicit Puppet(const Command& command) : process_(command) {}
-
-  pid_t pid() const { return process_.pid(); }
-  Outcome Finish() { return process_.Finish(); }
-
-  std::string operator()(const std::string& line) {
-    const size_t start = process_.so_far().output.size();
-    process_.Send(line + "\n");
-    if (!process_.Await({"\0", 1})) throw std::runtime_error(line + process_.so_far().errors);
-    const std::string& output = process_.so_far().output;
-    return output.substr(start, output.size() - start - 1);
-  }
-
-  // For steps that only set a test up.
-  void Do(const std::string& line) {
-    const std::string value = (*this)(line + "; pass");
-    if (value != "ok") throw std::runtime_error(Cat(line, ": ", value));
-  }
-
- private:
-  Process process_;
-};
-
-void Bind(TestBundle& bundle, const std::string& source, const std::string& destination) {
-  bundle.Append("/mounts", Cat(R"({"type": "bind", "options": ["rbind"], "source": ")", source,
-                               R"(", "destination": ")", destination, "\"}"));
-}
-
-// The root gets the host's Python.
-Command RunInterpreter(TestBundle& bundle) {
-  for (const char* folder : {"/usr", "/lib", "/lib64"}) {
-    if (std::filesystem::exists(folder)) Bind(bundle, folder, folder);
-  }
-  bundle.folder().Write("rootfs/puppet.py", kInterpreter);
-  return bundle.Run("exec /usr/bin/python3 -BS /puppet.py");
-}
-
-class OciNetworkTest : public BundleTest {
+class OciNetworkTest : public BundleTest, public testing::WithParamInterface<std::string> {
  protected:
   void SetUp() override {
     BundleTest::SetUp();
     if (IsSkipped()) return;
-    const Command native{{"unshare", "--net", "/usr/bin/python3", "-BSc", kInterpreter}};
-    pod_.emplace(native);
-    far_.emplace(native);
-    far().Do("sh('ip link set lo up')");
-    pod().Do(Cat("sh('ip link set lo up; ip link add eth0 type veth peer eth0 netns ", far().pid(),
-                 "')"));
-    for (const auto& [side, number] : {std::pair(&pod(), 1), std::pair(&far(), 2)}) {
-      // Or IPv6 would need a second to check its addresses.
-      side->Do("open('/proc/sys/net/ipv6/conf/eth0/accept_dad', 'w').write('0')");
-      side->Do(Cat("sh('ip addr add 10.9.0.", number, "/24 dev eth0 && ip addr add fd00:9::",
-                   number, "/64 dev eth0 && ip link set eth0 mtu 1400 up')"));
-    }
+    bundle().AddFlags({"--uplink", GetParam()});
+    Link(pod_.emplace(), far_.emplace(), "eth0");
+    pod().Do(Cat("sh('", RaiseInterface("eth0", 9, 1, 1400), "')"));
+    far().Do(Cat("sh('", RaiseInterface("eth0", 9, 2, 1400), "')"));
     Join(bundle());
   }
 
@@ -185,8 +86,11 @@ class OciNetworkTest : public BundleTest {
   std::optional<Puppet> far_;
 };
 
-TEST_F(OciNetworkTest, SeesTheNamespaceAndItsChanges) {
-  Puppet guest(RunInterpreter(bundle()));
+INSTANTIATE_TEST_SUITE_P(, OciNetworkTest, testing::Values("socket", "packet"),
+                         [](const auto& test) { return test.param; });
+
+TEST_P(OciNetworkTest, SeesTheNamespaceAndItsChanges) {
+  Puppet guest(bundle());
   EXPECT_THAT(guest("sh('/bin/ip addr')"),
               AllOf(HasSubstr("mtu 1400"), HasSubstr("inet 10.9.0.1/24"),
                     HasSubstr("inet6 fd00:9::1/64"), Not(HasSubstr("10.0.2.15"))));
@@ -202,9 +106,9 @@ TEST_F(OciNetworkTest, SeesTheNamespaceAndItsChanges) {
   EXPECT_EQ(guest("dial('10.8.0.1', 9, SOCK_DGRAM).getsockname()[0]"), "10.7.0.1");
 }
 
-TEST_F(OciNetworkTest, ANewNamespaceHasOnlyLoopback) {
+TEST_P(OciNetworkTest, ANewNamespaceHasOnlyLoopback) {
   TestBundle alone;
-  Puppet guest(RunInterpreter(alone));
+  Puppet guest(alone);
   EXPECT_THAT(guest("sh('/bin/ip -4 addr')"), AllOf(HasSubstr("127.0.0.1"), Not(HasSubstr("eth"))));
   EXPECT_EQ(guest("dial(FAR, 80)"), "ENETUNREACH");
   EXPECT_EQ(guest("dial(LO, 80)"), "ECONNREFUSED");
@@ -212,8 +116,8 @@ TEST_F(OciNetworkTest, ANewNamespaceHasOnlyLoopback) {
   EXPECT_EQ(guest("s.accept()[0].recv(9)"), "b'hi'");
 }
 
-TEST_F(OciNetworkTest, TcpComesInWithRealAddresses) {
-  Puppet guest(RunInterpreter(bundle()));
+TEST_P(OciNetworkTest, TcpComesInWithRealAddresses) {
+  Puppet guest(bundle());
   guest.Do("both = server('::', 8000); inner = server(LO, 8001)");
   for (const auto& [to, seen] : {std::pair("POD", "'::ffff:' + "), std::pair("POD6", "")}) {
     far().Do(Cat("c = dial(", to, ", 8000); c.send(b'ping'); c.shutdown(SHUT_WR)"));
@@ -228,9 +132,9 @@ TEST_F(OciNetworkTest, TcpComesInWithRealAddresses) {
   EXPECT_EQ(guest("inner.accept()[1]"), pod()("c.getsockname()"));
 }
 
-TEST_F(OciNetworkTest, TcpGoesOutWithRealAddressesAndErrors) {
+TEST_P(OciNetworkTest, TcpGoesOutWithRealAddressesAndErrors) {
   UseOwnFolders();
-  Puppet guest(RunInterpreter(bundle()));
+  Puppet guest(bundle());
   far().Do("s = server('::', 80)");
   for (const char* to : {"FAR", "FAR6"}) {
     // It is no HTTP, which a policy would mind on this port.
@@ -247,9 +151,9 @@ TEST_F(OciNetworkTest, TcpGoesOutWithRealAddressesAndErrors) {
   EXPECT_THAT(FinishAndReadLog(guest), IsEmpty());
 }
 
-TEST_F(OciNetworkTest, AUdpServerAnswersFromItsOwnPort) {
+TEST_P(OciNetworkTest, AUdpServerAnswersFromItsOwnPort) {
   pod().Do("sh('ip addr add 10.9.0.7/24 dev eth0')");
-  Puppet guest(RunInterpreter(bundle()));
+  Puppet guest(bundle());
   guest.Do("s = udp('::', 5000); s.setsockopt(IPPROTO_IPV6, IPV6_RECVPKTINFO, 1)");
   for (const char* to : {"POD", "POD6", "'10.9.0.7'"}) {
     // Connected, so it takes an answer from no other address or port.
@@ -261,8 +165,8 @@ TEST_F(OciNetworkTest, AUdpServerAnswersFromItsOwnPort) {
   }
 }
 
-TEST_F(OciNetworkTest, AUdpClientKeepsOnePortAndHearsRefusals) {
-  Puppet guest(RunInterpreter(bundle()));
+TEST_P(OciNetworkTest, AUdpClientKeepsOnePortAndHearsRefusals) {
+  Puppet guest(bundle());
   far().Do("one, two, other = udp(FAR, 1), udp(FAR, 2), udp(FAR, 3)");
   guest.Do("c = make(FAR, SOCK_DGRAM); c.sendto(b'', (FAR, 1)); c.sendto(b'2', (FAR, 2))");
   const std::string from = guest("POD, c.getsockname()[1]");
@@ -279,34 +183,36 @@ TEST_F(OciNetworkTest, AUdpClientKeepsOnePortAndHearsRefusals) {
   }
 }
 
-TEST_F(OciNetworkTest, PingsWhereTheNamespaceAllowsIt) {
+TEST_P(OciNetworkTest, PingsWhereTheNamespaceAllowsIt) {
   far().Do("open('/proc/sys/net/ipv4/ip_default_ttl', 'w').write('77')");
-  Puppet guest(RunInterpreter(bundle()));
+  Puppet guest(bundle());
   guest.Do("p, p6 = socket(AF_INET, SOCK_DGRAM, 1), socket(AF_INET6, SOCK_DGRAM, 58)");
   guest.Do("rest = bytes(7) + b'abc'; p.setsockopt(SOL_IP, 12, 1)");  // IP_RECVTTL.
-  EXPECT_EQ(guest("p.sendto(bytes([8]) + rest, (FAR, 0))"), "EACCES");
-  pod().Do("open('/proc/sys/net/ipv4/ping_group_range', 'w').write('0 2147483647')");
+  if (GetParam() == "socket") {
+    EXPECT_EQ(guest("p.sendto(bytes([8]) + rest, (FAR, 0))"), "EACCES");
+    pod().Do("open('/proc/sys/net/ipv4/ping_group_range', 'w').write('0 2147483647')");
+  }
   guest.Do("p.sendto(bytes([8]) + rest, (FAR, 0)); p6.sendto(bytes([128]) + rest, (FAR6, 0))");
   guest.Do("reply, hops, _, peer = p.recvmsg(99, 99)");
   EXPECT_EQ(guest("reply[0], reply[8:], hops[0][2][0], peer"), "(0, b'abc', 77, ('10.9.0.2', 0))");
   EXPECT_EQ(guest("p6.recv(99)[0]"), "129");
 }
 
-TEST_F(OciNetworkTest, NamesAreAskedOfTheRealServer) {
+TEST_P(OciNetworkTest, NamesAreAskedOfTheRealServer) {
   // Where `picket run` has its own.
   pod().Do("asked = name_server('127.0.0.53', {'db.example.com': FAR})");
   GiveResolver("nameserver 127.0.0.53\nsearch example.com\n");
-  Puppet guest(RunInterpreter(bundle()));
+  Puppet guest(bundle());
   EXPECT_EQ(guest("gethostbyname('db')"), "10.9.0.2");
   EXPECT_EQ(guest("gethostbyname('other.example.com.')"), "unknown");
   EXPECT_EQ(pod()("sorted(asked)"), "['db.example.com', 'other.example.com']");
 }
 
-TEST_F(OciNetworkTest, TwoContainersShareLocalhostAndItsPorts) {
+TEST_P(OciNetworkTest, TwoContainersShareLocalhostAndItsPorts) {
   TestBundle second;
   Join(second);
-  Puppet one(RunInterpreter(bundle()));
-  Puppet two(RunInterpreter(second));
+  Puppet one(bundle());
+  Puppet two(second);
   one.Do("s, u = server(LO, 6000), udp(LO, 6000)");
   two.Do("c = dial(LO, 6000); c.send(b'tcp'); d = dial(LO, 6000, SOCK_DGRAM); d.send(b'udp')");
   one.Do("a, peer = s.accept(); u.sendto(*u.recvfrom(9))");
@@ -324,18 +230,18 @@ TEST_F(OciNetworkTest, TwoContainersShareLocalhostAndItsPorts) {
   EXPECT_TRUE(Eventually([&] { return two("u = udp(LO, 6000)") == "ok"; }));
 }
 
-TEST_F(OciNetworkTest, PortZeroIsFreeInTheNamespace) {
+TEST_P(OciNetworkTest, PortZeroIsFreeInTheNamespace) {
   pod().Do("open('/proc/sys/net/ipv4/ip_local_port_range', 'w').write('40000 40003')");
   pod().Do("taken = [make('', port) for make in (server, udp) for port in (40000, 40001, 40003)]");
-  Puppet guest(RunInterpreter(bundle()));
+  Puppet guest(bundle());
   guest.Do("s = socket(); s.listen(); u = udp('', 0)");
   EXPECT_EQ(guest("s.getsockname()[1], u.getsockname()[1]"), "(40002, 40002)");
   EXPECT_EQ(far()("dial(POD, 40002).close()"), "ok");
   EXPECT_EQ(guest("server('', 0)"), "EADDRINUSE");
 }
 
-TEST_F(OciNetworkTest, AServerRestartsOnItsPortAndAClosedOneRefuses) {
-  Puppet guest(RunInterpreter(bundle()));
+TEST_P(OciNetworkTest, AServerRestartsOnItsPortAndAClosedOneRefuses) {
+  Puppet guest(bundle());
   for (int round = 0; round < 20; ++round) {
     guest.Do("s, u = server('', 7000), udp('', 7000)");
     far().Do("c = dial(POD, 7000)");
@@ -353,8 +259,8 @@ TEST_F(OciNetworkTest, AServerRestartsOnItsPortAndAClosedOneRefuses) {
   EXPECT_EQ(far()("dial(POD, 7001)"), "ECONNREFUSED");
 }
 
-TEST_F(OciNetworkTest, ClosedSocketsDoNotUseUpThePorts) {
-  Puppet guest(RunInterpreter(bundle()));
+TEST_P(OciNetworkTest, ClosedSocketsDoNotUseUpThePorts) {
+  Puppet guest(bundle());
   far().Do("s = udp(FAR, 9)");
   EXPECT_EQ(guest("sum(make(FAR, SOCK_DGRAM).sendto(b'x', (FAR, 9)) for _ in range(5000))"),
             "5000");
@@ -362,8 +268,8 @@ TEST_F(OciNetworkTest, ClosedSocketsDoNotUseUpThePorts) {
   EXPECT_TRUE(Eventually([&] { return pod()("len(open('/proc/net/udp').readlines())") == "1"; }));
 }
 
-TEST_F(OciNetworkTest, LowPortsFollowCapabilitiesAndTheNamespace) {
-  Puppet guest(RunInterpreter(bundle()));
+TEST_P(OciNetworkTest, LowPortsFollowCapabilitiesAndTheNamespace) {
+  Puppet guest(bundle());
   guest.Do("s, u = server('', 80), udp('::', 80)");
   EXPECT_EQ(far()("dial(POD, 80).close()"), "ok");
   guest.Do("os.setuid(1000)");
@@ -373,7 +279,7 @@ TEST_F(OciNetworkTest, LowPortsFollowCapabilitiesAndTheNamespace) {
   EXPECT_EQ(guest("udp('', 79)"), "EACCES");
 }
 
-TEST_F(OciNetworkTest, ReachesUnixSocketsInVolumes) {
+TEST_P(OciNetworkTest, ReachesUnixSocketsInVolumes) {
   const Scratch& folder = bundle().folder();
   folder.MakeDirectory("volume/deep");
   pod().Do(Cat("os.chdir('", folder.path(), "'); s, alone, private, hidden = [unix(path, True) ",
@@ -384,7 +290,7 @@ TEST_F(OciNetworkTest, ReachesUnixSocketsInVolumes) {
   folder.Symlink("rootfs/var/run", "/run");
   Bind(bundle(), folder.Path("volume"), "/var/run/db");
   Bind(bundle(), folder.Path("alone"), "/alone.sock");
-  Puppet guest(RunInterpreter(bundle()));
+  Puppet guest(bundle());
   // With a timeout, Python would not wait for these connections.
   guest.Do("setdefaulttimeout(None); unix('/run/db/private'); os.setgid(1001); os.setuid(1000)");
 
@@ -401,14 +307,14 @@ TEST_F(OciNetworkTest, ReachesUnixSocketsInVolumes) {
   EXPECT_EQ(guest("unix('/run/db/out')"), "ENOENT");
 }
 
-TEST_F(OciNetworkTest, APolicyRulesWhatGoesOutAndItsLogIsKept) {
+TEST_P(OciNetworkTest, APolicyRulesWhatGoesOutAndItsLogIsKept) {
   const Scratch& folder = bundle().folder();
   Bind(bundle(), folder.MakeDirectory("volume"), "/volume");
   Police("{allow: ['10.9.0.2:1000', '127.0.0.1:1000'], unix_sockets: [/volume/yes]}");
   far().Do("held = [make(FAR, port) for make in (server, udp) for port in (1000, 1001)]");
   pod().Do(Cat("os.chdir('", folder.Path("volume"), "'); ",
                "held = [server(LO, 1000), server(LO, 1001), unix('yes', True), unix('no', True)]"));
-  Puppet guest(RunInterpreter(bundle()));
+  Puppet guest(bundle());
   EXPECT_EQ(guest("dial(FAR, 1000).close()"), "ok");
   EXPECT_EQ(guest("dial(FAR, 1001)"), "EACCES");
   EXPECT_EQ(guest("dial(LO, 1000).close()"), "ok");
@@ -436,9 +342,9 @@ TEST_F(OciNetworkTest, APolicyRulesWhatGoesOutAndItsLogIsKept) {
   EXPECT_EQ(pod()("[held.index(s) for s in select.select(held, [], [], 0)[0]]"), "[0, 2]");
 }
 
-TEST_F(OciNetworkTest, APolicyLetsPeersInAndLogsThem) {
+TEST_P(OciNetworkTest, APolicyLetsPeersInAndLogsThem) {
   Police("{default: deny}");
-  Puppet guest(RunInterpreter(bundle()));
+  Puppet guest(bundle());
   guest.Do("s, u = server('', 80), udp('', 5000)");
   far().Do("c = dial(POD, 80); d, silent = udp(FAR, 1), udp(FAR, 2); d.sendto(b'?', (POD, 5000))");
   guest.Do("s.accept()[0].send(b'tcp'); peer = u.recvfrom(9)[1]");
@@ -450,12 +356,12 @@ TEST_F(OciNetworkTest, APolicyLetsPeersInAndLogsThem) {
   EXPECT_EQ(far()("select.select([silent], [], [], 0)[0]"), "[]");
 }
 
-TEST_F(OciNetworkTest, APolicyLetsNobodyPassForANameServerOrAPeer) {
+TEST_P(OciNetworkTest, APolicyLetsNobodyPassForANameServerOrAPeer) {
   Police("{default: deny}");
   TestBundle open;
   Join(open);
-  Puppet policed(RunInterpreter(bundle()));
-  Puppet unpoliced(RunInterpreter(open));
+  Puppet policed(bundle());
+  Puppet unpoliced(open);
   // Option 15 is IP_FREEBIND.
   const std::string borrow =
       "u = make(FAR6, SOCK_DGRAM); u.setsockopt(SOL_IP, 15, 1); u.bind((FAR6, 1))";
@@ -468,12 +374,12 @@ TEST_F(OciNetworkTest, APolicyLetsNobodyPassForANameServerOrAPeer) {
   EXPECT_EQ(policed("udp(LO, 54).close()"), "ok");
 }
 
-TEST_F(OciNetworkTest, APolicyAnswersNamesInside) {
+TEST_P(OciNetworkTest, APolicyAnswersNamesInside) {
   far().Do("asked = name_server(FAR, {'db.example.com': FAR, 'other.example.com': FAR})");
   far().Do("s = server(FAR, 5432)");
   Police("{allow: ['db:5432', '10.9.0.0/24:5432']}",
          "nameserver 10.9.0.2\nsearch example.com\noptions ndots:5\n");
-  Puppet guest(RunInterpreter(bundle()));
+  Puppet guest(bundle());
   EXPECT_EQ(guest("gethostbyname('db')"), "198.18.0.1");
   guest.Do("create_connection(('db', 5432)).send(b'hi\\n')");
   EXPECT_EQ(far()("s.accept()[0].recv(9)"), "b'hi\\n'");
@@ -485,7 +391,7 @@ TEST_F(OciNetworkTest, APolicyAnswersNamesInside) {
                                                      "deny dns other.example.com"}));
 }
 
-TEST_F(OciNetworkTest, APolicyMustBeTheAdministrators) {
+TEST_P(OciNetworkTest, APolicyMustBeTheAdministrators) {
   const Scratch& folder = bundle().folder();
   const auto errors_with = [&](const std::string& name) {
     bundle().Patch(Cat(R"({"annotations": {"io.picket.policy": ")", name, "\"}}"));
@@ -513,7 +419,7 @@ TEST_F(OciNetworkTest, APolicyMustBeTheAdministrators) {
   EXPECT_THAT(errors_with("c"), HasSubstr("others can write"));
 }
 
-TEST_F(OciNetworkTest, TheRuntimesOwnPolicyBindsEveryContainer) {
+TEST_P(OciNetworkTest, TheRuntimesOwnPolicyBindsEveryContainer) {
   UseOwnFolders();
   bundle().folder().Write("policies/usual.yaml", "network: {default: deny}");
   bundle().folder().Write("policies/wide.yaml", "network: {default: allow}");
@@ -521,7 +427,7 @@ TEST_F(OciNetworkTest, TheRuntimesOwnPolicyBindsEveryContainer) {
   bundle().Patch(R"({"annotations": {"io.picket.policy": "wide"}})");
   EXPECT_THAT(Execute(bundle().Run("true")), FailsWith("under the policy 'usual'"));
   bundle().Patch(R"({"annotations": null})");
-  Puppet guest(RunInterpreter(bundle()));
+  Puppet guest(bundle());
   EXPECT_EQ(guest("dial(FAR, 80)"), "EACCES");
   EXPECT_THAT(FinishAndReadLog(guest), Contains("deny tcp out 10.9.0.2:80"));
 }
