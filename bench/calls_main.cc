@@ -179,17 +179,18 @@ Result<> TcpConnect() {
   return Ok{};
 }
 
-template <size_t kBlock>
+template <Dialogue kDialogue>
 Result<> OverLoopback() {
   static std::optional<Answerer> answerer;
   static OwnedFd connection;
   if (!connection.valid()) {
-    connection = TRY(answerer.emplace(TRY(Listener::Open()), kBlock).listener().Connect());
+    connection = TRY(answerer.emplace(TRY(Listener::Open()), kDialogue).listener().Connect());
   }
-  return Exchange(connection.get(), kBlock);
+  return Exchange(connection.get(), kDialogue);
 }
 
 // picket-bench answers, and says where.
+template <Dialogue kDialogue>
 Result<> ToTheHost() {
   static OwnedFd connection;
   if (!connection.valid()) {
@@ -198,7 +199,7 @@ Result<> ToTheHost() {
     if (host == nullptr || port == nullptr) return Errno{EDESTADDRREQ};
     connection = TRY(Connect(host, port));
   }
-  return Exchange(connection.get(), kLargeBlock);
+  return Exchange(connection.get(), kDialogue);
 }
 
 template <Result<> (*kRun)()>
@@ -235,9 +236,12 @@ constexpr auto kCalls = std::to_array<Call>({
     {"spawn", Spawn},
     {"tasks", Tasks},
     {"tcp-connect", Reporting<TcpConnect>},
-    {"tcp-round-trip", Reporting<OverLoopback<1>>},
-    {"tcp-throughput", Reporting<OverLoopback<kLargeBlock>>},
-    {"gate-throughput", Reporting<ToTheHost>},
+    {"tcp-round-trip", Reporting<OverLoopback<kRoundTrip>>},
+    {"tcp-throughput", Reporting<OverLoopback<kUpload>>},
+    {"gate-throughput", Reporting<ToTheHost<kUpload>>},
+    {"veth-upload", Reporting<ToTheHost<kUpload>>},
+    {"veth-download", Reporting<ToTheHost<kDownload>>},
+    {"veth-round-trip", Reporting<ToTheHost<kRoundTrip>>},
 });
 
 void Repeat(benchmark::State& state, const Call& call) {

@@ -57,7 +57,7 @@ std::optional<std::string> Obstacle(const Job& job) {
 
 // A peer that fails is reported, and sits the other rounds out.
 void TakeTurn(const Runner& runner, const Job& job, const Peer& peer, int round, Cell& cell) {
-  if (!cell.error.empty() || (job.calls_the_host && !ReachesTheHost(peer))) return;
+  if (!cell.error.empty() || (job.with_host && !ReachesTheHost(peer))) return;
   const absl::StatusOr<Sample> sample = [&] {
     const PassingLine line(Cat(round == 0 ? "warming up" : Cat("round ", round), ": ", peer.name));
     return runner.Measure(job, peer);
@@ -118,7 +118,10 @@ Results Compare(const Runner& runner, const Plan& plan) {
   runner.Prepare(StartUp()).IgnoreError();  // Whatever fails here fails again, and is told then.
   std::vector<Peer> peers;
   for (Peer peer : plan.peers) {
-    if (is_absent(peer.name, Enlist(runner, peer))) continue;
+    if (is_absent(peer.name, Enlist(runner, peer))) {
+      if (peers.empty()) return results;  // The others have nothing to be compared with.
+      continue;
+    }
     results.peers.push_back(peer.name);
     peers.push_back(std::move(peer));
   }

@@ -183,13 +183,13 @@ std::vector<Job> Programs() {
   };
 }
 
-Job Call(const char* name) {
+Job Call(const char* name, double seconds = 0.03) {
   return {name,
           Kind::kCall,
           "calls",
           Cat("[ -d a ] && exit", kMakeCalls),
           {"./picket-bench-calls", Cat("--benchmark_filter=^", name, "/"),
-           "--benchmark_min_time=0.03", "--benchmark_format=json"}};
+           Cat("--benchmark_min_time=", seconds), "--benchmark_format=json"}};
 }
 
 }  // namespace
@@ -207,13 +207,23 @@ std::vector<Job> Jobs(const Sizes& sizes) {
         "spawn",      "tcp-connect",  "tcp-round-trip", "tcp-throughput"}) {
     jobs.push_back(Call(name));
   }
-  jobs.emplace_back(Call("gate-throughput")).calls_the_host = true;
+  jobs.emplace_back(Call("gate-throughput")).with_host = kUpload;
   for (const size_t tasks : sizes.tasks) {
     Job& job = jobs.emplace_back(Call("tasks"));
     job.name = Sized("tasks", tasks, sizes.tasks);
     job.command.push_back(Cat(tasks));
     job.items = tasks;
   }
+  return jobs;
+}
+
+std::vector<Job> VethJobs() {
+  // Long enough for the windows to open, and for the scheduler to settle.
+  constexpr double kSeconds = 0.5;
+  std::vector<Job> jobs;
+  jobs.emplace_back(Call("veth-upload", kSeconds)).with_host = kUpload;
+  jobs.emplace_back(Call("veth-download", kSeconds)).with_host = kDownload;
+  jobs.emplace_back(Call("veth-round-trip", kSeconds)).with_host = kRoundTrip;
   return jobs;
 }
 

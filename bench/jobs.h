@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "bench/command.h"
 #include "bench/sample.h"
+#include "bench/tcp.h"
 
 namespace picket::bench {
 
@@ -33,8 +35,8 @@ struct Job {
   Words command;
   std::string output;  // What a kProgram or a kStartUp must print.
   std::vector<Need> needs;
-  size_t items = 0;             // Its size, if its cost should grow with that.
-  bool calls_the_host = false;  // It is given an Answerer (tcp.h) outside the sandbox.
+  size_t items = 0;                   // Its size, if its cost should grow with that.
+  std::optional<Dialogue> with_host;  // It is given an Answerer outside the sandbox.
 };
 
 std::vector<Job> Jobs(const Sizes& sizes);
@@ -44,5 +46,8 @@ Job StartUp();
 
 // For the peers of Runtimes. Its command is a container's id.
 Job ContainerStart();
+
+// For the peers of VethPeers.
+std::vector<Job> VethJobs();
 
 }  // namespace picket::bench

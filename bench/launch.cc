@@ -53,7 +53,24 @@ Json Mount(const char* type, const std::string& source, const std::string& targe
   return {{"type", type}, {"source", source}, {"destination", target}, {"options", options}};
 }
 
-std::string Configuration(const Command& command, const Words& trees) {
+constexpr const char* kOurEndOfVeth = "192.0.2.1";
+
+// The pair of the last container may not have gone yet.
+Json VethHook() {
+  const std::string script = Cat(R"sh(
+    pid=$(grep -o '"pid": *[0-9]*' | tr -dc 0-9)
+    ip link delete bench 2>/dev/null || true
+    ip link add bench up type veth peer eth0 netns "$pid"
+    ip address add )sh",
+                                 kOurEndOfVeth, R"sh(/24 dev bench
+    nsenter --net --target="$pid" sh -ec '
+      ip address add 192.0.2.2/24 dev eth0; ip link set eth0 up; ip link set lo up')sh");
+  return {{"path", "/bin/sh"},
+          {"args", {"sh", "-ec", script}},
+          {"env", Words{Cat("PATH=", kJobPath, ":/usr/sbin:/sbin")}}};
+}
+
+std::string Configuration(const Peer& peer, const Command& command, const Words& trees) {
   Json mounts = {Mount("proc", "proc", "/proc", {}), Mount("tmpfs", "tmpfs", "/dev", {"nosuid"}),
                  Mount("sysfs", "sysfs", "/sys", {"ro"}), Mount("tmpfs", "tmpfs", "/tmp", {}),
                  Mount("bind", command.folder, command.folder, {"bind", "rw"})};
@@ -65,12 +82,13 @@ std::string Configuration(const Command& command, const Words& trees) {
   const Json process = {{"args", command.argv},           {"env", command.environment},
                         {"cwd", command.folder},          {"user", {{"uid", 0}, {"gid", 0}}},
                         {"capabilities", Json::object()}, {"noNewPrivileges", true}};
-  const Json configuration = {
+  Json configuration = {
       {"ociVersion", "1.0.2"},
       {"process", process},
       {"root", {{"path", "root"}, {"readonly", true}}},
       {"mounts", mounts},
       {"linux", {{"namespaces", namespaces}, {"readonlyPaths", Words{"/proc/sys"}}}}};
+  if (peer.on_veth) configuration["hooks"]["prestart"].push_back(VethHook());
   return configuration.dump();
 }
 
@@ -84,11 +102,11 @@ absl::StatusOr<Command> InContainer(const Peer& peer, Command command, const std
     for (const std::string& tree : trees) command.binds.push_back({tree, root + tree});
     trees.clear();
   }
-  TRY_STATUS(WriteFile(home + "/config.json", Configuration(command, trees)));
+  TRY_STATUS(WriteFile(home + "/config.json", Configuration(peer, command, trees)));
   command.argv = {peer.program, "--root", home + "/state"};
   Append(command.argv, peer.options);
   Append(command.argv, {"run", "--bundle", home, Cat("picket-bench-", getpid())});
-  command.makes_cgroup = peer.family == Family::kRunc;
+  command.makes_cgroup = peer.family != Family::kGvisor;
   return command;
 }
 
@@ -125,12 +143,19 @@ absl::StatusOr<Words> Picket(const Peer& peer, const std::string& home,
 absl::StatusOr<Command> Wrap(const Peer& peer, Command command, const std::string& home,
                              std::optional<uint16_t> port) {
   files::create_directories(home);
+  if (port) {
+    const char* host = peer.family == Family::kPicket ? kHostName : "127.0.0.1";
+    command.argv.insert(command.argv.begin(),
+                        {"env", Cat("ANSWERER_HOST=", peer.on_veth ? kOurEndOfVeth : host),
+                         Cat("ANSWERER_PORT=", *port)});
+  }
   Words words;
   switch (peer.family) {
     case Family::kNative:
       break;
     case Family::kRunc:
     case Family::kGvisor:
+    case Family::kPicketOci:
       return InContainer(peer, std::move(command), home);
     case Family::kBubblewrap:
       words = TRY_STATUS(Bubblewrap(peer, command.folder, home));
@@ -143,10 +168,6 @@ absl::StatusOr<Command> Wrap(const Peer& peer, Command command, const std::strin
       words = {peer.program, "--root", home + "/state", "run"};
       command.makes_cgroup = true;
       break;
-  }
-  if (port) {
-    const char* host = peer.family == Family::kNative ? "127.0.0.1" : kHostName;
-    Append(words, {"env", Cat("ANSWERER_HOST=", host), Cat("ANSWERER_PORT=", *port)});
   }
   command.argv.insert(command.argv.begin(), words.begin(), words.end());
   return command;
@@ -164,7 +185,7 @@ absl::StatusOr<Command> Under(const Peer& peer, Command command, const std::stri
 }
 
 bool ReachesTheHost(const Peer& peer) {
-  return peer.family == Family::kNative || peer.family == Family::kPicket;
+  return peer.family == Family::kNative || peer.family == Family::kPicket || peer.on_veth;
 }
 
 }  // namespace picket::bench

@@ -2,6 +2,7 @@
 // docs/performance.md.
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -29,6 +30,7 @@ struct Options {
   Words jobs;
   Words peers;
   int rounds = 0;
+  bool veth = false;
   Sizes sizes;
   Setting setting;
   std::string json;
@@ -50,6 +52,7 @@ bool IsAmong(const Words& names, const std::string& name) {
 Plan MakePlan(const Options& options) {
   const Setting& setting = options.setting;
   if (!setting.runtime.empty()) return {Runtimes(setting), {ContainerStart()}, options.rounds};
+  if (options.veth) return {VethPeers(setting), VethJobs(), options.rounds};
   Plan plan = {Peers(setting), Jobs(options.sizes), options.rounds};
   std::erase_if(plan.peers, [&](const Peer& peer) {
     if (peer.family == Family::kNative) return false;
@@ -123,11 +126,17 @@ absl::Status Write(const std::string& path, const std::string& text) {
   return Explain(WriteAll(file.get(), text), path).status();
 }
 
+absl::Status EnterOwnNetwork() {
+  return Explain(Succeeded(unshare(CLONE_NEWNET)), "--veth needs root, for a network namespace")
+      .status();
+}
+
 // Returns the exit status.
 absl::StatusOr<int> Run(const Options& options) {
   if (IsAmong(options.peers, "baseline") && options.setting.baseline.empty()) {
     return absl::InvalidArgumentError("the peer baseline needs --baseline");
   }
+  if (options.veth) TRY_STATUS(EnterOwnNetwork());
   TRY_STATUS(CheckWritable(options.json));
   TRY_STATUS(CheckWritable(options.svg));
   const Results results = TRY_STATUS(CompareInScratchFolder(options));
@@ -176,6 +185,9 @@ int Main(int argc, char** argv) {
   app.add_option("--oci", setting.runtime,
                  "Instead, time a container's start under this OCI runtime and under picket-oci")
       ->excludes("JOB", "--peer", "--mode", "--files", "--tasks", "--baseline");
+  app.add_flag("--veth", options.veth,
+               "Instead, time TCP over a container's veth under runc, gVisor and both uplinks")
+      ->excludes("JOB", "--peer", "--mode", "--files", "--tasks", "--baseline", "--oci");
   CLI11_PARSE(app, argc, argv);
 
   if (!setting.baseline.empty()) setting.baseline = files::absolute(setting.baseline);

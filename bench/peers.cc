@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/strings.h"
+
 namespace picket::bench {
 namespace {
 
@@ -23,9 +25,14 @@ constexpr std::string_view kGetGvisor =
     "install runsc from Debian's bookworm-backports (bookworm's own has no systrap), or give "
     "--runsc";
 
-Peer Gvisor(const char* name, const Setting& setting, Words options) {
-  // With no network, gVisor still has its own loopback.
-  options.insert(options.end(), {"--platform=systrap", "--network=none", "--ignore-cgroups"});
+Peer Runc(const Setting& setting) {
+  return {"runc", Family::kRunc, setting.runc, {}, "install the package runc, or give --runc"};
+}
+
+// With no network, gVisor still has its own loopback.
+Peer Gvisor(const char* name, const Setting& setting, Words options, const char* network = "none") {
+  options.insert(options.end(),
+                 {"--platform=systrap", Cat("--network=", network), "--ignore-cgroups"});
   return {name, Family::kGvisor, setting.runsc, std::move(options), kGetGvisor};
 }
 
@@ -36,7 +43,7 @@ std::vector<Peer> Peers(const Setting& setting) {
   const std::string& mode = setting.mode;
   return {
       {"native", Family::kNative},
-      {"runc", Family::kRunc, setting.runc, {}, "install the package runc, or give --runc"},
+      Runc(setting),
       {"bubblewrap",
        Family::kBubblewrap,
        setting.bwrap,
@@ -58,6 +65,16 @@ std::vector<Peer> Peers(const Setting& setting) {
 std::vector<Peer> Runtimes(const Setting& setting) {
   return {{"other runtime", Family::kRuntime, setting.runtime},
           {"picket-oci", Family::kRuntime, setting.programs + "/picket-oci"}};
+}
+
+std::vector<Peer> VethPeers(const Setting& setting) {
+  std::vector<Peer> peers = {Runc(setting), Gvisor("gvisor", setting, {}, "sandbox")};
+  for (const char* uplink : {"packet", "socket"}) {
+    peers.push_back(
+        {uplink, Family::kPicketOci, setting.programs + "/picket-oci", {"--uplink", uplink}});
+  }
+  for (Peer& peer : peers) peer.on_veth = true;
+  return peers;
 }
 
 // `notify` is the platform of the two modes' peers, so it would repeat one of them.

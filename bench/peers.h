@@ -20,7 +20,7 @@ struct Setting {
   std::string runtime;   // The OCI runtime to compare `picket-oci` with.
 };
 
-enum class Family { kNative, kRunc, kBubblewrap, kGvisor, kPicket, kRuntime };
+enum class Family { kNative, kRunc, kBubblewrap, kGvisor, kPicket, kPicketOci, kRuntime };
 
 struct Peer {
   std::string name;
@@ -29,6 +29,7 @@ struct Peer {
   Words options;
   std::string_view remedy;  // How to get a program that is not ours.
   std::string_view policy;  // Picket's, in YAML.
+  bool on_veth = false;     // A container that is linked to our own network namespace.
 };
 
 // The variable that the peer `policy` exposes as a secret.
@@ -39,6 +40,9 @@ std::vector<Peer> Peers(const Setting& setting);
 
 // For ContainerStart: that other runtime, then `picket-oci`.
 std::vector<Peer> Runtimes(const Setting& setting);
+
+// For VethJobs: runc first.
+std::vector<Peer> VethPeers(const Setting& setting);
 
 // Whether it runs unless others are named.
 bool IsDefault(const Peer& peer);

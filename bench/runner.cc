@@ -30,7 +30,8 @@ Runner::Runner(const Meter& meter, std::string programs, std::string scratch)
     : meter_(meter), programs_(std::move(programs)), scratch_(std::move(scratch)) {}
 
 absl::Status Runner::Prepare(const Job& job) const {
-  const uint16_t port = TRY_STATUS(Explain(Listener::Open(), "cannot listen")).port;
+  const uint16_t port =
+      TRY_STATUS(Explain(Listener::Open(/*everywhere=*/true), "cannot listen")).port;
   // The sync keeps the writing of these files out of the timed rounds.
   const std::string script = Cat(R"(rm -rf peers; mkdir -p "$HOME" "$1"; cd "$1"; )",
                                  "PROGRAMS=$2 PORT=$3\n", job.prepare, "\nsync --file-system .");
@@ -41,8 +42,9 @@ absl::Status Runner::Prepare(const Job& job) const {
 absl::StatusOr<Sample> Runner::Measure(const Job& job, const Peer& peer) const {
   std::optional<Answerer> answerer;
   std::optional<uint16_t> port;
-  if (job.calls_the_host) {
-    answerer.emplace(TRY_STATUS(Explain(Listener::Open(), "cannot listen")), kLargeBlock);
+  if (job.with_host) {
+    answerer.emplace(TRY_STATUS(Explain(Listener::Open(peer.on_veth), "cannot listen")),
+                     *job.with_host);
     port = answerer->listener().port;
   }
   const Command command = TRY_STATUS(

@@ -18,12 +18,15 @@ sockaddr_in Loopback(uint16_t port) {
   return {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
 }
 
-Result<OwnedFd> NewSocket() { return Own(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)); }
+Result<OwnedFd> NewSocket() {
+  OwnedFd made = TRY(Own(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)));
+  const int yes = 1;  // Or the end of a block could wait for an acknowledgement.
+  TRY(Succeeded(setsockopt(made.get(), IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes)));
+  return made;
+}
 
 Result<OwnedFd> ConnectTo(const void* address) {
   OwnedFd connection = TRY(NewSocket());
-  const int yes = 1;  // Or the end of a block could wait for an acknowledgement.
-  TRY(Succeeded(setsockopt(connection.get(), IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes)));
   TRY(Succeeded(
       connect(connection.get(), static_cast<const sockaddr*>(address), sizeof(sockaddr_in))));
   return connection;
@@ -44,19 +47,20 @@ Result<> Move(Way way, int connection, size_t size) {
   return Ok{};
 }
 
-Errno AnswerBlocks(const Listener& listener, size_t block) {
+Errno AnswerRequests(const Listener& listener, Dialogue dialogue) {
   const OwnedFd connection = TRY(listener.Accept());
   while (true) {
-    TRY(Move(Way::kReceive, connection.get(), block));
-    TRY(Move(Way::kSend, connection.get(), 1));
+    TRY(Move(Way::kReceive, connection.get(), dialogue.request));
+    TRY(Move(Way::kSend, connection.get(), dialogue.answer));
   }
 }
 
 }  // namespace
 
-Result<Listener> Listener::Open() {
+Result<Listener> Listener::Open(bool everywhere) {
   OwnedFd fd = TRY(NewSocket());
   sockaddr_in address = Loopback(0);
+  if (everywhere) address.sin_addr = {INADDR_ANY};
   socklen_t size = sizeof address;
   TRY(Succeeded(bind(fd.get(), reinterpret_cast<sockaddr*>(&address), size)));
   TRY(Succeeded(listen(fd.get(), 1)));
@@ -81,14 +85,15 @@ Result<OwnedFd> Connect(const std::string& host, const std::string& port) {
   return ConnectTo(found->ai_addr);
 }
 
-Result<> Exchange(int connection, size_t block) {
-  TRY(Move(Way::kSend, connection, block));
-  return Move(Way::kReceive, connection, 1);
+Result<> Exchange(int connection, Dialogue dialogue) {
+  TRY(Move(Way::kSend, connection, dialogue.request));
+  return Move(Way::kReceive, connection, dialogue.answer);
 }
 
 // Whatever ends the thread, the other end sees its connection close, and reports that.
-Answerer::Answerer(Listener listener, size_t block)
-    : listener_(std::move(listener)), thread_([this, block] { AnswerBlocks(listener_, block); }) {}
+Answerer::Answerer(Listener listener, Dialogue dialogue)
+    : listener_(std::move(listener)),
+      thread_([this, dialogue] { AnswerRequests(listener_, dialogue); }) {}
 
 // Ends the wait for a connection, if none came.
 Answerer::~Answerer() { shutdown(listener_.socket.get(), SHUT_RDWR); }

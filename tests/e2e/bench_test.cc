@@ -50,6 +50,16 @@ TEST_F(BenchTest, EveryJobGivesItsResultUnderPicketAndNothingIsLeft) {
   EXPECT_EQ(ReadTree(bed().outside().path()), Tree());
 }
 
+TEST_F(BenchTest, TimesBothUplinksOnAVeth) {
+  if (geteuid() != 0) GTEST_SKIP() << "containers need root";
+  // Picket stands in for runc, which the tests do not install.
+  Command command = Bench({"--veth", "--runc", Staged("bin") + "/picket-oci", "--runsc", "absent"});
+  command.user.reset();
+  EXPECT_THAT(Execute(command),
+              Prints(AllOf(ContainsRegex("runc .* packet .* socket"),
+                           ContainsRegex("veth-download .*×.*×"), HasSubstr("Absent: gvisor"))));
+}
+
 TEST_F(BenchTest, ScalesAJobAndWritesEachFormOfTheReport) {
   EXPECT_THAT(Execute(Bench({"--peer", "review,workspace-write", "--peer", "notify", "--files",
                              "1,401", "--json", "-", "--svg", "chart.svg", "untar-remove"})),
