@@ -13,7 +13,7 @@ inline constexpr Mac kBroadcast = {0xff, 0xff, 0xff, 0xff, 0xff, 0xff};
 struct EthernetFrame {
   Mac destination{};
   Mac source{};
-  EtherType type{};
+  EtherType type = EtherType::kIpv4;
   std::string_view payload;  // May end in padding.
 };
 
