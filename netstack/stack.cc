@@ -38,13 +38,14 @@ Result<NewSocket> MakeSocket(Stack& stack, Socket::Kind kind, int flags, uid_t o
   if (kind.family == AF_NETLINK) return MakeNetlinkSocket(stack, kind, flags, owner);
   if (kind.family != AF_INET && kind.family != AF_INET6) return Errno{EAFNOSUPPORT};
   if (kind.protocol < 0 || kind.protocol >= IPPROTO_MAX) return Errno{EINVAL};
-  if (kind.type == SOCK_RAW) return Errno{EPERM};
-  if (kind.type != SOCK_STREAM && kind.type != SOCK_DGRAM) return Errno{ESOCKTNOSUPPORT};
-  const bool stream = kind.type == SOCK_STREAM;
-  if (!stream && info::IsEcho(kind.family, kind.protocol) && stack.outside() != nullptr) {
+  const bool echo = info::IsEcho(kind.family, kind.protocol) && stack.outside() != nullptr;
+  if (kind.type == SOCK_RAW && (!echo || stack.policed())) return Errno{EPERM};
+  if (echo && (kind.type == SOCK_DGRAM || kind.type == SOCK_RAW)) {
     if (stack.policed()) return Errno{EACCES};
     return MakeUdpSocket(stack, kind, flags, owner);
   }
+  if (kind.type != SOCK_STREAM && kind.type != SOCK_DGRAM) return Errno{ESOCKTNOSUPPORT};
+  const bool stream = kind.type == SOCK_STREAM;
   if (kind.protocol != 0 && kind.protocol != (stream ? IPPROTO_TCP : IPPROTO_UDP)) {
     return Errno{EPROTONOSUPPORT};
   }

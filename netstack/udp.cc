@@ -19,6 +19,7 @@
 #include <list>
 
 #include "netstack/families.h"
+#include "netstack/raw_echo.h"
 #include "netstack/stack.h"
 #include "wire/gate_datagram.h"
 
@@ -87,8 +88,9 @@ struct Flow {
 class UdpSocket final : public Socket {
  public:
   UdpSocket(Stack& stack, Kind kind, Inode inode, uid_t owner)
-      : Socket(stack, kind, inode, owner),
+      : Socket(stack, {kind.family, SOCK_DGRAM, kind.protocol}, inode, owner),
         binding_(*this, is_echo() ? stack.echo_ports() : stack.udp_ports()) {
+    if (kind.type == SOCK_RAW) raw_.emplace();
     binding_.on_outlet_readable = [this] { ReadOutlet(); };
   }
 
@@ -118,6 +120,10 @@ class UdpSocket final : public Socket {
   Result<size_t> Send(const Loan& loan, const Datagram& datagram) override;
   Result<Datagram> Receive(const Loan& loan, size_t limit, bool peek) override;
   Result<> SetOption(const Loan& loan, int level, int name, std::string_view value) override;
+  Result<std::string> GetOption(const Loan& loan, int level, int name) override {
+    if (raw_ && level == SOL_SOCKET && name == SO_TYPE) return BytesOf<int>(SOCK_RAW);
+    return Socket::GetOption(loan, level, name);
+  }
   void Retire() override { ReadTether(); }
 
   info::SocketInfo Describe() const override {
@@ -148,6 +154,7 @@ class UdpSocket final : public Socket {
   std::vector<Control> Ancillary(const Envelope& envelope) const;
 
   Binding binding_;
+  std::optional<RawEcho> raw_;
   std::unique_ptr<Channel> tether_;
   Origin origin_;  // Who last connected it, or sent outside.
   std::list<std::shared_ptr<Flow>> flows_;
@@ -317,6 +324,7 @@ Result<size_t> UdpSocket::Send(const Loan& loan, const Datagram& datagram) {
 }
 
 Result<> UdpSocket::Route(const Envelope& envelope, std::string_view payload) {
+  if (raw_) TRY(raw_->NoteSent(family(), payload));
   if (is_echo()) return SendByOutlet(envelope, payload);
   if (!stack().IsNameServer(envelope.to)) {
     if (!stack().IsLocal(envelope.to.address)) return SendOutside(envelope, payload);
@@ -358,6 +366,10 @@ void UdpSocket::ReadOutlet() {
     const std::string_view payload = std::string_view{message->bytes}.substr(sizeof head);
     if (head.error != 0) {
       OnReturned(envelope.from, head.error);
+    } else if (raw_) {
+      const std::string shown =
+          raw_->Present(envelope.from.address, envelope.to.address, head.hops, payload);
+      if (!shown.empty()) Deliver(envelope, shown).IgnoreError();
     } else if (is_echo() || !DeliverInside(stack(), envelope, payload).ok()) {
       // It may be connected from another address than the kernel chose.
       Deliver(envelope, payload).IgnoreError();
@@ -466,6 +478,9 @@ std::vector<Control> UdpSocket::Ancillary(const Envelope& envelope) const {
   add(SOL_IPV6, IPV6_RECVPKTINFO, IPV6_PKTINFO, RawBytes(SeenAs(AF_INET6, to)) + BytesOf(index));
   if (to.family == AF_INET6) {
     add(SOL_IPV6, IPV6_RECVHOPLIMIT, IPV6_HOPLIMIT, BytesOf(envelope.hops));
+    if (raw_ && raw_->wants_old_hops()) {
+      controls.push_back({SOL_IPV6, IPV6_2292HOPLIMIT, BytesOf(envelope.hops)});
+    }
     add(SOL_IPV6, IPV6_RECVTCLASS, IPV6_TCLASS, BytesOf(envelope.traffic_class));
     return controls;
   }
@@ -485,6 +500,7 @@ Result<> UdpSocket::SetOption(const Loan& loan, int level, int name, std::string
     return Errno{ENODEV};  // No interface carries multicast.
   }
   if (is_echo() && level == SOL_IP && name == IP_RETOPTS) return Ok{};  // There are never any.
+  if (raw_ && raw_->SetOption(family(), level, name, value).ok()) return Ok{};
   TRY(Socket::SetOption(loan, level, name, value));
   if (level == SOL_SOCKET && (name == SO_TIMESTAMP || name == SO_TIMESTAMPNS)) {
     timed_ = FromBytes<int>(value) != 0;  // Clearing either clears both.

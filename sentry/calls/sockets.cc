@@ -58,6 +58,8 @@ Outcome SysSocket(Task& task, int family, Bits type, int protocol) {
   if ((given & ~(kTypeBits | kDescriptorFlags)) != 0) return Errno{EINVAL};
   if (family < 0 || family >= AF_MAX) return Errno{EAFNOSUPPORT};
   if ((given & kTypeBits) > SOCK_PACKET) return Errno{EINVAL};
+  const bool raw_ip = (given & kTypeBits) == SOCK_RAW && (family == AF_INET || family == AF_INET6);
+  if (raw_ip && !task.identity().Has(CAP_NET_RAW)) return Errno{EPERM};
   return platform::GiveFd{
       TRY(task.kernel().network().Open(SocketCaller(task), {family, given & kTypeBits, protocol},
                                        given & SOCK_NONBLOCK)),

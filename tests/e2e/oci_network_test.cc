@@ -196,6 +196,19 @@ TEST_P(OciNetworkTest, PingsWhereTheNamespaceAllowsIt) {
   guest.Do("reply, hops, _, peer = p.recvmsg(99, 99)");
   EXPECT_EQ(guest("reply[0], reply[8:], hops[0][2][0], peer"), "(0, b'abc', 77, ('10.9.0.2', 0))");
   EXPECT_EQ(guest("p6.recv(99)[0]"), "129");
+
+  for (const char* host : {"10.9.0.2", "fd00:9::2"}) {
+    EXPECT_THAT(guest(Cat("sh('/bin/busybox ping -c 1 -w 30 ", host, "')")),
+                HasSubstr(Cat("from ", host, ": seq=0 ttl=", host[0] == '1' ? 77 : 64)));
+  }
+  // The header's first bytes are left out, since a sender numbers its datagrams as it likes.
+  const std::string raw_echo =
+      "r = socket(AF_INET, SOCK_RAW, 1); r.sendto(bytes.fromhex('0800f7f800070000'), (FAR, 0))";
+  for (Puppet* side : {&guest, &pod()}) side->Do(raw_echo);
+  EXPECT_EQ(guest("r.recv(99)[12:].hex()"), pod()("r.recv(99)[12:].hex()"));
+  EXPECT_EQ(guest("r.sendto(bytes([13]) + rest, (FAR, 0))"), "EINVAL");
+  EXPECT_EQ(guest("socket(AF_INET, SOCK_RAW, IPPROTO_UDP)"), "EPERM");
+  EXPECT_EQ(guest("os.setuid(1000) or socket(AF_INET, SOCK_RAW, 1)"), "EPERM");
 }
 
 TEST_P(OciNetworkTest, NamesAreAskedOfTheRealServer) {
