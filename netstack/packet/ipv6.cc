@@ -55,11 +55,9 @@ bool SkipExtensions(Datagram& datagram) {
       const Fragment fragment{Get32(bytes, 4), place & ~size_t{7}, (place & 1) != 0};
       // One that is all there is has nothing to do with others of its number (RFC 6946).
       if (fragment.offset != 0 || fragment.more) datagram.fragment = fragment;
-    } else if (size > bytes.size()) {
-      return false;
     } else if (datagram.protocol == kRouting) {
-      if (Get8(bytes, 3) != 0) return false;  // It has further to go.
-    } else if (!MayIgnoreOptions(bytes.substr(2, size - 2))) {
+      if (size > bytes.size() || Get8(bytes, 3) != 0) return false;  // Or it has further to go.
+    } else if (size > bytes.size() || !MayIgnoreOptions(bytes.substr(2, size - 2))) {
       return false;
     }
     datagram.protocol = Get8(bytes, 0);

@@ -33,7 +33,7 @@ UplinkPlan::UplinkPlan(const Bundle& bundle, std::optional<sandbox::UplinkChoice
       log_(log) {}
 
 absl::StatusOr<sandbox::UplinkChoice> UplinkPlan::CarryOut(sandbox::Gate& gate) const {
-  const absl::StatusOr<sandbox::UplinkChoice> packet = TryPacket(gate);
+  absl::StatusOr<sandbox::UplinkChoice> packet = TryPacket(gate);
   if (packet.ok()) {
     log_.Info(Cat("uplink: packet, on ", packet->interface));
     return packet;

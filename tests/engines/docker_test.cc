@@ -147,6 +147,37 @@ TEST_P(DockerTest, APublishedPortReachesIt) {
   EXPECT_THAT(Execute({.argv = {"curl", "-sS", "http://127.0.0.1:8080/"}}), ExitsWith(7));
 }
 
+TEST_P(DockerTest, TheKernelCarriesNoneOfItsTraffic) {
+  if (RuntimeIsRunc()) GTEST_SKIP() << "the packet uplink is Picket's";
+  const Container server(engine(), {WebServer()});
+  PICKET_AWAIT(server.client(), "ready");
+  const auto field = [&](const std::string& name) {
+    const std::string line = Ask({"inspect", "-f", Cat("{{", name, "}}"), server.name()}).output;
+    return line.substr(0, line.find('\n'));
+  };
+  const std::string address = field(".NetworkSettings.IPAddress");
+  EXPECT_THAT(Contain({Fetch(address)}), Prints("hello\n"));
+  EXPECT_THAT(Contain({.argv = {"ping", "-c1", "-w30", address}, .options = {"--cap-add=NET_RAW"}}),
+              Prints(HasSubstr("1 packets received")));
+  EXPECT_THAT(Execute({{"nsenter", "--net", "--target", field(".State.Pid"), "ss", "-Htan"}}),
+              Prints(""));
+}
+
+TEST_P(DockerTest, ANetworkMayBeAddedAndTheFirstTakenAway) {
+  if (engine() == Engine::kPodman) GTEST_SKIP() << "its default network cannot be taken away";
+  ASSERT_THAT(Ask({"network", "create", "later"}), Succeeds());
+  {
+    const Container server(engine(), {WebServer()});
+    PICKET_AWAIT(server.client(), "ready");
+    const ContainerSpec client{.argv = Fetch(server.name()), .options = {"--network", "later"}};
+    ASSERT_THAT(Ask({"network", "connect", "later", server.name()}), Succeeds());
+    EXPECT_THAT(Contain(client), Prints("hello\n"));
+    ASSERT_THAT(Ask({"network", "disconnect", "bridge", server.name()}), Succeeds());
+    EXPECT_THAT(Contain(client), Prints("hello\n"));
+  }
+  EXPECT_THAT(Ask({"network", "rm", "later"}), Succeeds());
+}
+
 TEST_P(DockerTest, JoinsTheNetworkOfAnother) {
   const Container server(engine(), {WebServer()});
   PICKET_AWAIT(server.client(), "ready");
