@@ -161,12 +161,14 @@ std::set<std::string> Spellings(const std::string& value) {
 
 }  // namespace
 
-bool Masker::Add(std::string_view name, std::string_view value) {
+bool Masker::Add(std::string_view name, std::string_view value, bool withheld) {
   const std::string core(absl::StripAsciiWhitespace(Absl(value)));
   if (core.size() < kShortest) return false;
-  for (const std::string& spelling : Spellings(core)) AddForm({std::string(name), spelling});
+  for (const std::string& spelling : Spellings(core)) {
+    AddForm({std::string(name), spelling, false, withheld});
+  }
   for (const size_t offset : {0, 1, 2}) {
-    AddForm({std::string(name), Base64Core(core, offset), true});
+    AddForm({std::string(name), Base64Core(core, offset), true, withheld});
   }
   return true;
 }
@@ -189,7 +191,8 @@ Masker::Finding Masker::Find(std::string_view text) const {
     for (const size_t match : {text[0] == form.bytes[0] ? MatchExactly(text, form.bytes) : kNo,
                                MatchLoosely(text, form.bytes, form.base64)}) {
       if (match == kUnfinished) {
-        finding.begun = &form;
+        finding.unfinished = true;
+        if (!form.withheld) finding.begun = &form;
       } else if (match > finding.length) {
         finding.whole = &form;
         finding.length = match;
@@ -250,7 +253,7 @@ std::string MaskingStream::Scan(bool hold) {
   for (size_t at = 0; at < end; ++at) {
     if (!masker_->MayStart(window[at])) continue;
     const Masker::Finding finding = masker_->Find(window.substr(at));
-    if (finding.begun != nullptr) first_begun = std::min(first_begun, at);
+    if (finding.unfinished) first_begun = std::min(first_begun, at);
     if (finding.begun != nullptr && hold && !IsSlight(window.substr(at))) {
       end = at;
     } else if (finding.whole != nullptr) {

@@ -22,7 +22,9 @@ class Masker {
   static constexpr size_t kShortest = 6;
 
   // White space round `value` is no part of it. False, and nothing is added, if it is too short.
-  [[nodiscard]] bool Add(std::string_view name, std::string_view value);
+  // For one that is `withheld` from whoever writes the text, nothing shows whether a text begins
+  // it, or it could be guessed a byte at a time.
+  [[nodiscard]] bool Add(std::string_view name, std::string_view value, bool withheld = false);
   bool empty() const { return forms_.empty(); }
 
   // Puts "[secret:NAME]" in place of each value. Mask a text before cutting or escaping it.
@@ -39,13 +41,15 @@ class Masker {
     std::string name;
     std::string bytes;
     bool base64 = false;
+    bool withheld = false;
   };
 
   // What is at the start of a text.
   struct Finding {
     const Form* whole = nullptr;  // The longest.
     size_t length = 0;
-    const Form* begun = nullptr;  // One that the text ends in the middle of.
+    bool unfinished = false;      // The text ends in the middle of one.
+    const Form* begun = nullptr;  // Such a one that is not withheld.
   };
 
   void AddForm(Form form);

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "absl/strings/ascii.h"
+#include "base/c_strings.h"
 #include "base/status.h"
 #include "base/strings.h"
 #include "sandbox/child.h"
@@ -19,21 +20,13 @@ namespace {
 
 constexpr size_t kMaxQuoted = 4096;
 
-std::vector<char*> Pointers(const std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (const std::string& string : strings) pointers.push_back(const_cast<char*>(string.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 }  // namespace
 
 absl::Status RunHook(std::string_view kind, const Hook& hook, const std::string& state) {
   const OwnedFd input = TRY_STATUS(Explain(MemoryFile(state), "cannot run a hook"));
   const OwnedFd output = TRY_STATUS(Explain(MemoryFile(""), "cannot run a hook"));
-  const std::vector<char*> arguments = Pointers(hook.arguments);
-  const std::vector<char*> environment = Pointers(hook.environment);
+  const std::vector<char*> arguments = CStrings(hook.arguments);
+  const std::vector<char*> environment = CStrings(hook.environment);
   sandbox::Child child = TRY_STATUS(sandbox::Child::Start([&] {
     sigset_t none;
     sigemptyset(&none);

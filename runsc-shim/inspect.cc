@@ -12,6 +12,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/time.h"
+#include "base/c_strings.h"
 #include "base/descendants.h"
 #include "base/log.h"
 #include "base/status.h"
@@ -75,9 +76,7 @@ Row GuestProcesses(const Container& container) {
 absl::StatusOr<std::string> RunPs(Row arguments) {
   if (arguments.empty()) arguments = {"-ef"};
   arguments.insert(arguments.begin(), "ps");
-  std::vector<char*> pointers;
-  for (std::string& argument : arguments) pointers.push_back(argument.data());
-  pointers.push_back(nullptr);
+  const std::vector<char*> pointers = CStrings(arguments);
   const OwnedFd output = TRY_STATUS(Explain(MemoryFile(""), "cannot run ps"));
   sandbox::Child ps = TRY_STATUS(sandbox::Child::Start([&] {
     dup2(output.get(), STDOUT_FILENO);

@@ -2,10 +2,8 @@
 
 #include <fcntl.h>
 #include <linux/capability.h>
-#include <linux/openat2.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,6 +11,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "base/host_files.h"
 #include "base/status.h"
 #include "base/strings.h"
 #include "policy/network.h"
@@ -29,26 +28,6 @@ constexpr size_t kMaxSettings = size_t{16} << 20;
 constexpr int kMaxNameServers = 16;
 constexpr uint32_t kMostDots = 15;
 
-Result<mode_t> TypeOf(int directory, const std::string& path) {
-  struct stat info {};
-  TRY(Succeeded(fstatat(directory, path.c_str(), &info, AT_EMPTY_PATH)));
-  return mode_t{info.st_mode & S_IFMT};
-}
-
-// `handle` is O_PATH, so that no device or FIFO is ever opened.
-Result<std::string> ReadRegular(const Result<OwnedFd>& handle) {
-  if (!handle.ok()) return handle.error();
-  if (TRY(TypeOf(handle->get(), "")) != S_IFREG) return Errno{EINVAL};
-  return ReadFileAt(AT_FDCWD, Cat("/proc/self/fd/", handle->get()), kMaxSettings);
-}
-
-Result<std::string> ReadInRoot(const std::string& rootfs, const char* path) {
-  const OwnedFd root = TRY(OpenAt(AT_FDCWD, rootfs, O_PATH | O_DIRECTORY));
-  const open_how how{.flags = O_PATH | O_CLOEXEC,
-                     .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-  return ReadRegular(Own(syscall(SYS_openat2, root.get(), path, &how, sizeof how)));
-}
-
 bool IsVolume(const wire::ContainerMount& mount) {
   return mount.kind() == wire::ContainerMount::BIND && mount.destination() != "/";
 }
@@ -61,8 +40,7 @@ absl::StatusOr<std::optional<std::string>> TakeEngineFile(wire::Spec& spec, cons
     if (!IsVolume(mount) || sandbox::Normalize(mount.destination()) != path) continue;
     mount.set_read_only(true);
     const std::string& source = mount.source();
-    text = TRY_STATUS(
-        Explain(ReadRegular(OpenAt(AT_FDCWD, source, O_PATH)), Cat("cannot read ", source)));
+    text = TRY_STATUS(Explain(ReadRegularFile(source, kMaxSettings), Cat("cannot read ", source)));
   }
   return text;
 }
@@ -102,8 +80,9 @@ absl::Status PlanNames(const Bundle& bundle, wire::Spec& spec, wire::GateSpec& g
   const std::optional<std::string> given = TRY_STATUS(TakeEngineFile(spec, kResolverFile));
   // An image's own file says where the guest will ask, but never where the gate does.
   const auto or_empty = [](const Result<std::string>& text) { return text.ok() ? *text : ""; };
-  AnswerInside(given ? *given : or_empty(ReadInRoot(bundle.rootfs, kResolverFile)),
-               *spec.mutable_container_network());
+  AnswerInside(
+      given ? *given : or_empty(ReadRegularFileIn(bundle.rootfs, kResolverFile, kMaxSettings)),
+      *spec.mutable_container_network());
   const std::string settings =
       given ? *given : or_empty(ReadFileAt(AT_FDCWD, kResolverFile, kMaxSettings));
   sandbox::ReadNameServers(settings, gate);
@@ -128,8 +107,9 @@ absl::Status CheckFitsContainer(const wire::NetworkPolicy& rules) {
 // Each is a copy of its mount, so that ".." leads nowhere from it.
 Result<> OpenVolume(const wire::ContainerMount& mount, sandbox::Volumes& volumes) {
   const std::string& source = mount.source();
-  const mode_t type = TRY(TypeOf(AT_FDCWD, source));
-  if (type != S_IFDIR && type != S_IFSOCK) return Ok{};
+  struct stat info {};
+  TRY(Succeeded(stat(source.c_str(), &info)));
+  if (!S_ISDIR(info.st_mode) && !S_ISSOCK(info.st_mode)) return Ok{};
   const unsigned flags =
       OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | (mount.recursive() ? AT_RECURSIVE : 0);
   volumes.roots[sandbox::Normalize(mount.destination())] =

@@ -97,10 +97,6 @@ absl::StatusOr<std::optional<policy::Policy>> LoadPolicy(const Bundle& bundle,
     return absl::InvalidArgumentError(
         Cat("policy '", name, "': limits: a container's limits are set through its engine"));
   }
-  if (!policy.artifacts.paths.empty()) {
-    return absl::UnimplementedError(
-        Cat("the policy '", name, "' has artifacts.capture, but a container has no review bundle"));
-  }
   return std::optional(std::move(policy));
 }
 

@@ -57,7 +57,9 @@ AuditLog::AuditLog(std::string path, uint64_t limit)
     : path_(std::move(path)), limit_(limit), opened_(absl::Now()) {}
 
 absl::StatusOr<AuditLine> AuditLog::Admit(Reporter reporter, const AuditEvent& event) {
-  if (!IsUnderstood(event)) return Malformed(reporter);
+  // Or one that was taken over could put a person's answer in the log.
+  const bool forged = event.type() == AuditEvent::APPROVAL && reporter != Reporter::kMonitor;
+  if (forged || !IsUnderstood(event)) return Malformed(reporter);
   if (IsRefusedHost(event)) NoteRefusal(event);
   if (event.error() == wire::kUnsentError && ++cut_streams_ == 1) first_cut_ = Destination(event);
   if (watch_) watch_(event);

@@ -10,6 +10,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
+#include "base/c_strings.h"
 #include "base/status.h"
 #include "base/strings.h"
 #include "sandbox/child.h"
@@ -23,13 +24,6 @@ namespace {
 using Words = std::vector<std::string>;
 
 constexpr size_t kMaxOutput = size_t{1} << 30;
-
-std::vector<char*> Pointers(Words& words) {
-  std::vector<char*> pointers;
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
 
 absl::StatusOr<std::string> ReadBack(const OwnedFd& file) {
   lseek(file.get(), 0, SEEK_SET);
@@ -45,8 +39,8 @@ absl::StatusOr<std::string> Git(const std::string& folder, Words arguments, Word
   // A partial clone would fetch what it lacks, with the programs that its configuration names.
   environment.insert(environment.end(),
                      {"GIT_ALLOW_PROTOCOL=", "GIT_NO_LAZY_FETCH=1", "PATH=/usr/bin:/bin"});
-  const std::vector<char*> argv = Pointers(arguments);
-  const std::vector<char*> envp = Pointers(environment);
+  const std::vector<char*> argv = CStrings(arguments);
+  const std::vector<char*> envp = CStrings(environment);
   const OwnedFd output = TRY_STATUS(Explain(MemoryFile(""), "cannot run git"));
   const OwnedFd errors = TRY_STATUS(Explain(MemoryFile(""), "cannot run git"));
   Child child = TRY_STATUS(Child::Start([&] {

@@ -9,6 +9,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "base/fd.h"
+#include "base/host_files.h"
 #include "base/strings.h"
 #include "sandbox/paths.h"
 
@@ -52,10 +53,7 @@ class ConfigReader {
   // A later value replaces an earlier one, as in git.
   void Read(const std::string& path) {
     if (++files_ > kMaxGitConfigs) return;
-    // A guest may have left a FIFO where a repository's configuration looks for a file.
-    const Result<OwnedFd> file = OpenAt(AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
-    if (!file.ok()) return;
-    const Result<std::string> content = ReadAll(file->get(), kMaxGitConfig);
+    const Result<std::string> content = ReadRegularFile(path, kMaxGitConfig);
     if (!content.ok()) return;
     std::string section;
     const std::string joined = absl::StrReplaceAll(*content, {{"\\\\", "\\\\"}, {"\\\n", ""}});

@@ -11,8 +11,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "base/fd.h"
+#include "base/host_files.h"
 #include "base/strings.h"
-#include "fs/layer_journal.h"
 #include "policy/protected_paths.h"
 #include "sandbox/git_identity.h"
 #include "sandbox/paths.h"
@@ -24,9 +24,7 @@ constexpr size_t kMaxSymlinks = 40;
 
 // The path after `prefix` in one of git's one-line files, or "".
 std::string PathIn(const std::string& path, std::string_view prefix = "") {
-  const Result<OwnedFd> file = fs::OpenRegularAt(AT_FDCWD, path, O_RDONLY);
-  if (!file.ok()) return "";
-  const Result<std::string> text = ReadAll(file->get(), PATH_MAX);
+  const Result<std::string> text = ReadRegularFile(path, PATH_MAX, O_NOFOLLOW);
   if (!text.ok() || !text->starts_with(prefix)) return "";
   return Cat(absl::StripAsciiWhitespace(text->substr(prefix.size())));
 }

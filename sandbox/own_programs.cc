@@ -9,6 +9,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
+#include "base/c_strings.h"
 #include "base/status.h"
 #include "base/strings.h"
 #include "policy/limits.h"
@@ -21,14 +22,6 @@ namespace picket::sandbox {
 namespace {
 
 constexpr size_t kMaxSaid = size_t{16} * 1024;
-
-std::vector<char*> ArgumentVector(const std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
 
 std::string WhatWasSaid(int errors) {
   std::string text(kMaxSaid, '\0');
@@ -55,8 +48,8 @@ absl::StatusOr<std::string> RunOwnProgram(const OwnProgram& program) {
   environment["PICKET_STATE_DIR"] = program.state;
   std::vector<std::string> variables;
   for (const auto& [name, value] : environment) variables.push_back(Cat(name, "=", value));
-  const std::vector<char*> argv = ArgumentVector(words);
-  const std::vector<char*> envp = ArgumentVector(variables);
+  const std::vector<char*> argv = CStrings(words);
+  const std::vector<char*> envp = CStrings(variables);
   const OwnedFd null = TRY_STATUS(Explain(OpenAt(AT_FDCWD, "/dev/null", O_RDWR), what));
   const OwnedFd errors = TRY_STATUS(Explain(MemoryFile(""), what));
   Child child = TRY_STATUS(Child::Start([&] {
@@ -91,7 +84,7 @@ absl::StatusOr<std::string> RunOwnProgram(const OwnProgram& program) {
 absl::Status BecomeOwnProgram(std::string_view name, const std::vector<std::string>& arguments) {
   std::vector<std::string> words = arguments;
   words.insert(words.begin(), TRY_STATUS(FindBesideSelf(name)));
-  execv(words[0].c_str(), ArgumentVector(words).data());
+  execv(words[0].c_str(), CStrings(words).data());
   const Errno error = LastErrno();
   return ErrnoStatus(error, "cannot run " + words[0]);
 }

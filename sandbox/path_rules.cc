@@ -201,10 +201,18 @@ void Protect(const std::string& host, const std::vector<Grant>& writable, const 
   }
 }
 
+// No git of the host's runs in a snapshot, whose configuration may be a stranger's.
+std::vector<std::string> ControlsOf(const std::string& workspace, const std::string& snapshot,
+                                    const Caller& caller) {
+  if (!snapshot.empty() && IsWithin(workspace, snapshot)) return {};
+  return HostControls(workspace, caller);
+}
+
 void ProtectControls(const PathSources& sources, const std::vector<Grant>& writable,
                      policy::PathRules& rules) {
   const std::string& workspace = sources.grants.workspace.host;
-  std::vector<std::string> controls = HostControls(workspace, sources.caller);
+  std::vector<std::string> controls =
+      ControlsOf(workspace, sources.config.snapshot, sources.caller);
   if (const std::optional<std::string> given = HomeOf(sources.caller)) {
     const std::string home = FollowPath("/", *given).end;
     for (const std::string_view name : policy::ProtectedSettings())
@@ -281,7 +289,8 @@ absl::Status AddPathRules(const PathSources& sources, StoredSandbox& stored, wir
 absl::StatusOr<policy::ReviewPaths> ReviewPathsOf(const StoredSandbox& stored) {
   const std::string& workspace = stored.metadata().workspace;
   std::vector<policy::ReviewRule> rules = stored.metadata().review_rules;
-  for (const std::string& path : HostControls(workspace, Caller::Current())) {
+  for (const std::string& path :
+       ControlsOf(workspace, stored.metadata().snapshot, Caller::Current())) {
     if (IsWithin(path, workspace)) rules.push_back({workspace, EscapeGlob(path), kControlRule});
   }
   return policy::ReviewPaths::Create(rules);

@@ -61,7 +61,7 @@ absl::Status Add(const Entry& entry, const SecretDecision& decision, const std::
         Cat(entry.source, ": the guest does not get ", entry.name, ": it is not set, or empty"));
     return absl::OkStatus();
   }
-  if (!plan.masker.Add(entry.name, value)) {
+  if (!plan.masker.Add(entry.name, value, /*withheld=*/decision.verdict == Verdict::kInject)) {
     return absl::InvalidArgumentError(
         Cat(entry.source, ": the value of ", entry.name, " is too short to mask, at under ",
             policy::Masker::kShortest,

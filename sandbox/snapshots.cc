@@ -164,10 +164,19 @@ absl::Status Snapshots::Remove(const std::string& name, const Store& store) cons
   if (opened.Is(ENOENT)) return NoSuchSnapshot(name);
   const OwnedFd folder = TRY_STATUS(Explain(std::move(opened), what));
   const bool locked = flock(folder.get(), LOCK_EX | LOCK_NB) == 0;
-  for (const std::string& sandbox : TRY_STATUS(store.Names())) {
-    if (store.ReadMetadata(sandbox).value_or(Metadata()).snapshot != path) continue;
-    return absl::FailedPreconditionError(
-        Cat(what, ": sandbox ", sandbox, " was started from it, and must be removed first"));
+  const auto check_unused = [&](const Store& in) -> absl::Status {
+    for (const std::string& sandbox : TRY_STATUS(in.Names())) {
+      if (in.ReadMetadata(sandbox).value_or(Metadata()).snapshot != path) continue;
+      return absl::FailedPreconditionError(
+          Cat(what, ": sandbox ", sandbox, " was started from it, and must be removed first"));
+    }
+    return absl::OkStatus();
+  };
+  TRY_STATUS(check_unused(store));
+  // It may be a template of `picket serve`, whose tenants have stores of their own.
+  const std::string tenants = Join(store.path(), "server/tenants");
+  for (const DirectoryEntry& tenant : SnapshotEntries(tenants)) {
+    TRY_STATUS(check_unused(TRY_STATUS(Store::Open(Join(tenants, tenant.name)))));
   }
   if (!locked) return absl::FailedPreconditionError(what + ": it is in use");
   const OwnedFd parent = TRY_STATUS(Explain(OpenAt(AT_FDCWD, path_, kSnapshotFolder), what));

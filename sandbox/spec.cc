@@ -35,9 +35,11 @@ Environment GuestEnvironment(const Config& config, const Caller& caller,
   }
   // Another root need not keep its programs where the host does.
   if (config.rootfs || environment["PATH"].empty()) AppendSystemPath(environment["PATH"]);
-  for (const Environment* more : {&config.image_environment, &config.environment}) {
-    for (const auto& [name, value] : *more) environment[name] = value;
+  for (const auto& [name, value] : config.image_environment) {
+    // HOME says what `~` means in the policy, so an image may not choose it.
+    if (!Cat(name, "=").starts_with("HOME=")) environment[name] = value;
   }
+  for (const auto& [name, value] : config.environment) environment[name] = value;
   return environment;
 }
 

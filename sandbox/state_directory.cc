@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/host_files.h"
 #include "base/status.h"
 #include "base/strings.h"
 #include "sandbox/paths.h"
@@ -11,14 +12,6 @@ namespace picket::sandbox {
 namespace {
 
 constexpr std::string_view kRemedy = "; set PICKET_STATE_DIR to a private folder of your own";
-
-Result<> MakeDirectories(const std::string& path) {
-  for (size_t end = 0; end != std::string::npos;) {
-    end = path.find('/', end + 1);
-    if (mkdir(path.substr(0, end).c_str(), S_IRWXU) != 0 && errno != EEXIST) return LastErrno();
-  }
-  return Ok{};
-}
 
 // Whether `path`, or else its nearest ancestor that exists, is ours to write to.
 bool IsOurs(std::string path) {
@@ -34,7 +27,7 @@ bool IsOurs(std::string path) {
 
 absl::Status Make(const std::string& path) {
   if (access(path.c_str(), F_OK) == 0) return absl::OkStatus();
-  const Result<> made = MakeDirectories(path);
+  const Result<> made = MakeDirectories(path, S_IRWXU);
   if (made.ok()) return absl::OkStatus();
   const absl::Status failure = ErrnoStatus(made.error(), "cannot make the state folder " + path);
   return absl::Status(failure.code(), Cat(failure.message(), kRemedy));

@@ -1,9 +1,7 @@
 #include "sandbox/trust.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +9,7 @@
 
 #include "absl/strings/escaping.h"
 #include "base/fd.h"
+#include "base/host_files.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/strings.h"
@@ -38,16 +37,8 @@ constexpr auto kBundleVariables = std::to_array<std::string_view>(
     {"AWS_CA_BUNDLE", "CARGO_HTTP_CAINFO", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT",
      "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"});
 
-// No symlink leads out of `root`, and no device or FIFO is opened.
 Result<std::string> ReadCertificates(const std::string& root, const std::string& path) {
-  const OwnedFd folder = TRY(OpenAt(AT_FDCWD, root, O_PATH | O_DIRECTORY));
-  const open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
-  const OwnedFd file = TRY(Own(syscall(SYS_openat2, folder.get(), path.c_str(), &how, sizeof how)));
-  struct stat info {};
-  TRY(Succeeded(fstat(file.get(), &info)));
-  if (!S_ISREG(info.st_mode)) return Errno{S_ISDIR(info.st_mode) ? EISDIR : EINVAL};
-  return CertificatesIn(
-      TRY(ReadFileAt(AT_FDCWD, Cat("/proc/self/fd/", file.get()), kMaxTrustFile)));
+  return CertificatesIn(TRY(ReadRegularFileIn(root, path, kMaxTrustFile)));
 }
 
 GuestTrust SystemRoots(const std::string& root) {

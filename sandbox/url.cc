@@ -10,17 +10,6 @@
 namespace picket::sandbox {
 namespace {
 
-std::string PercentDecoded(std::string_view text) {
-  std::string decoded;
-  while (!text.empty()) {
-    const bool escape = text.size() >= 3 && text[0] == '%' && absl::ascii_isxdigit(text[1]) &&
-                        absl::ascii_isxdigit(text[2]);
-    decoded += escape ? absl::HexStringToBytes(Absl(text.substr(1, 2))) : std::string(1, text[0]);
-    text.remove_prefix(escape ? 3 : 1);
-  }
-  return decoded;
-}
-
 // An '@' after a '/' may be the end of a password that has a '/' in it, unless it starts a segment.
 bool IsPlainPath(std::string_view path) {
   for (size_t i = 0; i < path.size(); ++i) {
@@ -31,6 +20,17 @@ bool IsPlainPath(std::string_view path) {
 }
 
 }  // namespace
+
+std::string PercentDecoded(std::string_view text) {
+  std::string decoded;
+  while (!text.empty()) {
+    const bool escape = text.size() >= 3 && text[0] == '%' && absl::ascii_isxdigit(text[1]) &&
+                        absl::ascii_isxdigit(text[2]);
+    decoded += escape ? absl::HexStringToBytes(Absl(text.substr(1, 2))) : std::string(1, text[0]);
+    text.remove_prefix(escape ? 3 : 1);
+  }
+  return decoded;
+}
 
 std::optional<Url> Url::Parse(std::string_view text) {
   const size_t scheme_end = text.find("://");

@@ -22,4 +22,6 @@ struct Url {
   std::string path;         // Printable ASCII, without quotes or backslashes.
 };
 
+std::string PercentDecoded(std::string_view text);
+
 }  // namespace picket::sandbox

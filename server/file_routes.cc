@@ -80,13 +80,20 @@ absl::Status ListDirRoute(Request& request) {
   const Json call = TRY_STATUS(ReadCall(request));
   const Files files = TRY_STATUS(Files::Of(request));
   const std::string path = files.Absolute(call.value("path", ""));
-  Json entries = Json::array();
-  for (const FileEntry& entry : TRY_STATUS(
-           DescribeFiles(files.address,
-                         {{"list", path, Cat(std::max(call.value("depth", 1), 1))}, files.user}))) {
-    if (!entry.path().empty()) entries.push_back(EntryJson(path, entry));
+  const std::vector<FileEntry> entries = TRY_STATUS(DescribeFiles(
+      files.address, {{"list", path, Cat(std::max(call.value("depth", 1), 1))}, files.user}));
+  // In pieces, since each entry repeats the path, which may be long.
+  constexpr size_t kPiece = 65536;
+  TRY_STATUS(request.http.Begin(200, "application/json"));
+  std::string text = R"({"entries":[)";
+  const char* comma = "";
+  for (const FileEntry& entry : entries) {
+    if (entry.path().empty()) continue;
+    text += Cat(std::exchange(comma, ","), JsonText(EntryJson(path, entry)));
+    if (text.size() > kPiece) TRY_STATUS(request.http.Send(std::exchange(text, {})));
   }
-  return request.Reply(200, {{"entries", entries}});
+  TRY_STATUS(request.http.Send(text + "]}"));
+  return request.http.End();
 }
 
 absl::Status RemoveRoute(Request& request) {

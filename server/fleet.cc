@@ -49,7 +49,9 @@ absl::Status Tell(const Tenant& tenant, const std::string& id, void (wire::Call:
 }
 
 absl::Status Discard(const Tenant& tenant, const std::string& id) {
-  sandbox::Ask({tenant.store.path(), id}, &wire::Call::set_discard, kDiscardPatience).IgnoreError();
+  const sandbox::Address address{tenant.store.path(), id};
+  const auto asked = sandbox::Ask(address, &wire::Call::set_discard, kDiscardPatience);
+  if (absl::IsDeadlineExceeded(asked.status())) sandbox::KillMonitor(address).IgnoreError();
   const absl::Status removed = tenant.store.Remove(id);
   return absl::IsNotFound(removed) ? absl::OkStatus() : removed;
 }
@@ -302,10 +304,10 @@ void Fleet::SweepStore(const Tenant& tenant) {
   sandbox::Snapshots(tenant.store.path()).RemoveUnfinished();
 }
 
-void Fleet::Sweep() {
-  for (const SandboxRecord& record : List(nullptr)) {
+void Fleet::Sweep(const Tenant& owner) {
+  for (const SandboxRecord& record : List(&owner)) {
     if (NowInMilliseconds() >= record.ends) Remove(record.id, /*only_if_due=*/true).IgnoreError();
-    if (record.paused || tenants_.at(record.tenant).store.IsBusy(record.id)) continue;
+    if (record.paused || owner.store.IsBusy(record.id)) continue;
     // Its monitor has gone, as with the host's restart. Its files wait for the next `connect`.
     const auto note = [](Tenant& tenant, SandboxRecord& now) {
       if (tenant.store.IsBusy(now.id)) return absl::OkStatus();
@@ -315,7 +317,7 @@ void Fleet::Sweep() {
     };
     Update(record.id, note, /*wait=*/false).IgnoreError();
   }
-  for (const auto& [name, tenant] : tenants_) SweepStore(tenant);
+  SweepStore(owner);
 }
 
 }  // namespace picket::server

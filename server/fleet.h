@@ -53,7 +53,8 @@ class Fleet {
   absl::Status Hold(const std::string& id, const std::function<absl::Status()>& work);
 
   // Ends what has expired, and removes what a killed server or snapshot left behind.
-  void Sweep();
+  // It may wait for a slow sandbox, so each tenant is swept by a thread of its own.
+  void Sweep(const Tenant& owner);
 
  private:
   struct Entry {

@@ -123,9 +123,11 @@ absl::Status Main(const std::vector<std::string>& words) {
   const std::string url = Cat(secure ? "https://" : "http://", listener.address());
   TRY_STATUS(PrintLine(Cat("E2B_API_URL=", url, "\nE2B_SANDBOX_URL=", url)));
 
-  std::thread([&fleet] {
-    for (;; std::this_thread::sleep_for(kSweepInterval)) fleet.Sweep();
-  }).detach();
+  for (const auto& named : settings.tenants) {
+    std::thread([&fleet, tenant = fleet.FindTenant(named.first)] {
+      for (;; std::this_thread::sleep_for(kSweepInterval)) fleet.Sweep(*tenant);
+    }).detach();
+  }
   Router router(settings, database, fleet, picket_openapi);
   listener.Serve(settings.client_timeout, std::bind_front(&Router::Serve, &router));
 }

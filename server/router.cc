@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "sandbox/url.h"
 #include "server/connect.h"
 #include "server/tokens.h"
 
@@ -23,7 +24,7 @@ bool Matches(const Route& route, Request& request) {
   request.words.clear();
   for (size_t i = 0; i < wanted.size(); ++i) {
     if (wanted[i].starts_with('{')) {
-      request.words.push_back(PercentDecoded(given[i]));
+      request.words.push_back(sandbox::PercentDecoded(given[i]));
     } else if (wanted[i] != given[i]) {
       return false;
     }

@@ -3,9 +3,9 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/time/time.h"
+#include "base/bounded_json.h"
 #include "base/status.h"
 #include "base/strings.h"
-#include "server/json.h"
 #include "server/tokens.h"
 
 namespace picket::server {

@@ -6,6 +6,7 @@
 #include "base/status.h"
 #include "base/strings.h"
 #include "policy/network.h"
+#include "sandbox/url.h"
 #include "server/routes.h"
 #include "server/tokens.h"
 
@@ -108,7 +109,8 @@ bool IsWanted(const Exchange& http, const SandboxRecord& record) {
   const Json metadata = Json::parse(record.metadata);
   for (const auto& [key, value] : ParseQuery(http.Parameter("metadata"))) {
     // Clients encode these twice.
-    if (metadata.value(PercentDecoded(key), Json()) != PercentDecoded(value)) return false;
+    if (metadata.value(sandbox::PercentDecoded(key), Json()) != sandbox::PercentDecoded(value))
+      return false;
   }
   absl::Time after = absl::InfinitePast();
   absl::ParseTime(absl::RFC3339_full, http.Parameter("startedAfter"), &after, nullptr);

@@ -73,17 +73,18 @@ Result<OwnedFd> TreeWriter::OpenFolder(const std::string& path, int flags) const
   }
 }
 
-Result<OwnedFd> TreeWriter::MakeFolders(const std::string& path) const {
+Result<OwnedFd> TreeWriter::MakeFolders(const std::string& path) {
   Result<OwnedFd> folder = OpenFolder(path, O_PATH);
   if (!folder.Is(ENOENT) || path == ".") return folder;
   const auto [above, name] = SplitLastName(path);
   const OwnedFd parent = TRY(MakeFolders(above));
+  if (!Count(kEntryCost).ok()) return Errno{EDQUOT};
   TRY(Succeeded(mkdirat(parent.get(), name.c_str(), 0755)));
   if (options_.as_root) TRY(Succeeded(fchmodat(parent.get(), name.c_str(), 0755, 0)));
   return OpenFolder(path, O_PATH);
 }
 
-absl::StatusOr<TreeWriter::Place> TreeWriter::Reach(std::string_view path) const {
+absl::StatusOr<TreeWriter::Place> TreeWriter::Reach(std::string_view path) {
   const std::string whole = Shown(TRY_STATUS(CleanPath(path)));
   auto [above, name] = SplitLastName(whole);
   return Place{TRY_STATUS(Explain(MakeFolders(above), "cannot reach " + whole)), std::move(name)};

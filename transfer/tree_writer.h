@@ -40,12 +40,12 @@ class TreeWriter {
   absl::Status Finish();
 
   // Where a path leads, but for its last name. Makes missing parents.
-  absl::StatusOr<Place> Reach(std::string_view path) const;
+  absl::StatusOr<Place> Reach(std::string_view path);
   uint64_t bytes() const { return bytes_; }
 
  private:
   Result<OwnedFd> OpenFolder(const std::string& path, int flags) const;
-  Result<OwnedFd> MakeFolders(const std::string& path) const;
+  Result<OwnedFd> MakeFolders(const std::string& path);
   absl::Status AddFile(const Place& place, const wire::FileEntry& entry, const Source& content);
   Result<> AddOther(const Place& place, const wire::FileEntry& entry);
   Result<> SetAttributes(int file, const wire::FileEntry& entry) const;

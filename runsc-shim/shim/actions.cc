@@ -11,6 +11,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/time/clock.h"
+#include "base/host_files.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/strings.h"

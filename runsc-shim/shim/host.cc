@@ -75,14 +75,6 @@ Result<> WriteFile(const std::string& path, std::string_view content) {
   return WriteAll(file.get(), content);
 }
 
-Result<> MakeDirectories(const std::string& path, mode_t mode) {
-  for (size_t end = 0; end != std::string::npos;) {
-    end = path.find('/', end + 1);
-    if (mkdir(path.substr(0, end).c_str(), mode) < 0 && errno != EEXIST) return LastErrno();
-  }
-  return Ok{};
-}
-
 void WarnIfFailed(const absl::Status& status) {
   if (!status.ok()) LogWarning(Cat(status.message()));
 }

@@ -31,7 +31,6 @@ Result<OwnedFd> Dial(const std::string& path, absl::Duration patience);
 
 Result<std::string> ReadFile(const std::string& path, size_t limit = size_t{1} << 20);
 Result<> WriteFile(const std::string& path, std::string_view content);
-Result<> MakeDirectories(const std::string& path, mode_t mode);
 
 void WarnIfFailed(const absl::Status& status);
 

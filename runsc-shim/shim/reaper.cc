@@ -10,20 +10,13 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/time/clock.h"
+#include "base/c_strings.h"
 #include "base/status.h"
 #include "base/strings.h"
 #include "runsc-shim/shim/host.h"
 
 namespace picket::shim {
 namespace {
-
-std::vector<char*> Pointers(const std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
 
 Result<pid_t> Launch(const Program& program) {
   posix_spawn_file_actions_t actions;
@@ -56,7 +49,7 @@ Result<pid_t> Launch(const Program& program) {
   pid_t pid = 0;
   const int error =
       posix_spawn(&pid, program.arguments[0].c_str(), &actions, &attributes,
-                  Pointers(program.arguments).data(), Pointers(program.environment).data());
+                  CStrings(program.arguments).data(), CStrings(program.environment).data());
   if (error != 0) return Errno{error};
   return pid;
 }

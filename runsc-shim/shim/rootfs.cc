@@ -11,6 +11,7 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "base/host_files.h"
 #include "base/status.h"
 #include "base/strings.h"
 #include "base/thread.h"

@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
+#include "base/host_files.h"
 #include "base/status.h"
 #include "base/strings.h"
 #include "runsc-shim/shim/host.h"

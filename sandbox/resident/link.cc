@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/status.h"
@@ -92,6 +93,21 @@ absl::StatusOr<Link> Ask(const Address& address, void (wire::Call::*what)(bool),
   wire::Call call;
   (call.*what)(true);
   return Link::Open(address, call, patience);
+}
+
+Result<> KillMonitor(const Address& address) {
+  constexpr int kExitMilliseconds = 5000;
+  const OwnedFd folder = TRY(OpenSandboxFolder(address.state, address.name));
+  const OwnedFd link = TRY(ConnectInFolder(folder.get(), kControlSocket));
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  TRY(Succeeded(getsockopt(link.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size)));
+  const OwnedFd monitor = TRY(Own(syscall(SYS_pidfd_open, peer.pid, 0)));
+  // While the link is up, the number has not passed to another.
+  if (PollOne(link.get(), POLLRDHUP, 0) != 0) return Errno{ESRCH};
+  TRY(Succeeded(syscall(SYS_pidfd_send_signal, monitor.get(), SIGKILL, nullptr, 0)));
+  PollOne(monitor.get(), POLLIN, kExitMilliseconds);
+  return Ok{};
 }
 
 absl::Status WriteInput(int input, std::string_view bytes, std::chrono::milliseconds patience) {

@@ -57,6 +57,9 @@ class Link {
 absl::StatusOr<Link> Ask(const Address& address, void (wire::Call::*what)(bool),
                          Link::Patience patience = Link::kUsualPatience);
 
+// For one that does not answer. The sandbox ends with it.
+Result<> KillMonitor(const Address& address);
+
 // Writes to a command's input, which may be shared and need not block.
 absl::Status WriteInput(int input, std::string_view bytes, std::chrono::milliseconds patience);
 

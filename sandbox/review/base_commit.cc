@@ -10,8 +10,8 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/fd.h"
+#include "base/host_files.h"
 #include "base/strings.h"
-#include "fs/layer_journal.h"
 #include "sandbox/paths.h"
 
 namespace picket::sandbox {
@@ -20,12 +20,13 @@ namespace {
 constexpr size_t kMaxGitFile = size_t{256} << 20;
 constexpr int kMaxSymbolic = 5;
 
+std::string Trimmed(const Result<std::string>& text) {
+  return text.ok() ? Cat(absl::StripAsciiWhitespace(*text)) : "";
+}
+
 // Empty unless it is a regular file.
 std::string Read(const std::string& path) {
-  const Result<OwnedFd> file = fs::OpenRegularAt(AT_FDCWD, path, O_RDONLY);
-  if (!file.ok()) return "";
-  const Result<std::string> text = ReadAll(file->get(), kMaxGitFile);
-  return text.ok() ? Cat(absl::StripAsciiWhitespace(*text)) : "";
+  return Trimmed(ReadRegularFile(path, kMaxGitFile, O_NOFOLLOW));
 }
 
 std::string From(const std::string& folder, absl::string_view path) {
@@ -34,7 +35,9 @@ std::string From(const std::string& folder, absl::string_view path) {
 
 std::string ReadReference(const std::string& common, absl::string_view name) {
   if (!absl::StartsWith(name, "refs/") || absl::StrContains(name, "..")) return "";
-  if (std::string loose = Read(From(common, name)); !loose.empty()) return loose;
+  // A guest may have left a symlink there that leads to a key.
+  std::string loose = Trimmed(ReadRegularFileIn(common, Cat(name), kMaxGitFile));
+  if (!loose.empty()) return loose;
   const std::string packed = Read(From(common, "packed-refs"));
   const std::string ending = Cat(" ", name);
   for (absl::string_view line : absl::StrSplit(packed, '\n')) {

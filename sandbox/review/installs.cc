@@ -169,8 +169,11 @@ void AddList(AuditLine& line, std::string_view key, std::span<const std::string>
 // Masks first, since parsing may cut or change a value.
 absl::StatusOr<std::set<std::string>> EntriesOf(const LockFormat& format,
                                                 const ChangedFile::Reader& read,
-                                                const policy::Masker& masker) {
-  const std::string text = masker.Mask(TRY_STATUS(read()));
+                                                const policy::Masker& masker, size_t& room) {
+  const std::string content = room == 0 ? "" : TRY_STATUS(read());
+  room -= std::min(room, content.size());
+  if (room == 0) return absl::ResourceExhaustedError("the lock files are too large to compare");
+  const std::string text = masker.Mask(content);
   if (text.empty()) return std::set<std::string>();
   std::optional<std::set<std::string>> entries = format.parse(text);
   if (!entries) return absl::InvalidArgumentError("it cannot be understood");
@@ -263,8 +266,8 @@ absl::Status Installs::RecordLockFile(const ChangedFile& file, AuditLog& audit) 
   if (!format) return absl::OkStatus();
   AuditLine line = audit.NewLine("package");
   line.Text("action", "lock").Text("manager", format->manager).Text("path", file.path);
-  const auto before = EntriesOf(*format, file.read_old, audit.masker());
-  const auto after = EntriesOf(*format, file.read_new, audit.masker());
+  const auto before = EntriesOf(*format, file.read_old, audit.masker(), lock_room_);
+  const auto after = EntriesOf(*format, file.read_new, audit.masker(), lock_room_);
   if (!before.ok() || !after.ok()) {
     return audit.Write(line.Text("error", Cat((after.ok() ? before : after).status().message())));
   }

@@ -60,6 +60,8 @@ class Installs {
   absl::flat_hash_map<uint32_t, Place> by_pid_;  // The gate knows no commands.
   size_t kept_bytes_ = 0;
   bool full_ = false;
+  // Lock files are read outside the sandbox's limits, so only this many bytes of them.
+  size_t lock_room_ = size_t{32} << 20;
 };
 
 }  // namespace picket::sandbox

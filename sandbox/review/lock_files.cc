@@ -8,6 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/bounded_json.h"
 #include "base/strings.h"
 #include "fs/changes/host_tree.h"
 
@@ -44,8 +45,13 @@ std::string TextAt(const Json& json, const char* key, const std::string& otherwi
   return found != json.end() && found->is_string() ? found->get<std::string>() : otherwise;
 }
 
+// The first format nests twice for each level of dependencies.
+Json ParseLockJson(std::string_view text) {
+  return ParseBounded(text, /*max_depth=*/128, /*max_values=*/500'000);
+}
+
 std::optional<Entries> ParsePackageLock(std::string_view text) {
-  const Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  const Json json = ParseLockJson(text);
   if (!json.is_object()) return std::nullopt;
   Entries entries;
   for (const auto& [path, package] : ObjectAt(json, "packages")) {
@@ -69,7 +75,7 @@ std::optional<Entries> ParsePackageLock(std::string_view text) {
 }
 
 std::optional<Entries> ParsePackageJson(std::string_view text) {
-  const Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  const Json json = ParseLockJson(text);
   if (!json.is_object()) return std::nullopt;
   Entries entries;
   for (const char* kind :

@@ -11,6 +11,7 @@
 
 #include <csignal>
 
+#include "base/c_strings.h"
 #include "base/message.h"
 #include "base/status.h"
 #include "base/strings.h"
@@ -23,13 +24,6 @@ namespace {
 // On the channel, the child sends kReady or what went wrong, and the parent one word to go on.
 constexpr std::string_view kReady = "ready";
 constexpr size_t kMaxMessage = 4096;
-
-std::vector<char*> Pointers(const google::protobuf::RepeatedPtrField<std::string>& strings) {
-  std::vector<char*> pointers;
-  for (const std::string& string : strings) pointers.push_back(const_cast<char*>(string.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
 
 Result<> TakeStreams(const GuestStart& start) {
   TRY(Succeeded(setsid()));
@@ -80,9 +74,9 @@ absl::Status RunInit(const GuestStart& start, int channel) {
   // A spawned command comes later, with its Launch.
   const bool spawns = start.spec.container() || start.spec.resident();
   const wire::Process& command = spawns ? wire::Process::default_instance() : start.spec.process();
-  std::vector<char*> arguments = Pointers(command.arguments());
+  std::vector<char*> arguments = CStrings(command.arguments());
   arguments.insert(arguments.begin(), const_cast<char*>("picket-init"));
-  return EnterLoader(start, channel, std::move(arguments), Pointers(command.environment()));
+  return EnterLoader(start, channel, std::move(arguments), CStrings(command.environment()));
 }
 
 absl::Status RunSpawner(GuestStart start, platform::Tid init, int channel) {

@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "base/strings.h"
 #include "policy/limits.h"
+#include "sandbox/url.h"
 
 namespace picket::server {
 namespace {
@@ -24,26 +25,12 @@ absl::Status BodyTooLarge(uint64_t limit) {
 
 }  // namespace
 
-std::string PercentDecoded(std::string_view text) {
-  std::string plain;
-  for (size_t at = 0; at < text.size(); ++at) {
-    if (text[at] == '%' && at + 2 < text.size() && absl::ascii_isxdigit(text[at + 1]) &&
-        absl::ascii_isxdigit(text[at + 2])) {
-      plain += absl::HexStringToBytes(Absl(text.substr(at + 1, 2)));
-      at += 2;
-    } else {
-      plain += text[at];
-    }
-  }
-  return plain;
-}
-
 Query ParseQuery(std::string_view text) {
   Query query;
   const std::string spaced = absl::StrReplaceAll(Absl(text), {{"+", " "}});
   for (const absl::string_view pair : absl::StrSplit(spaced, '&', absl::SkipEmpty())) {
     const std::pair<std::string, std::string> parts = absl::StrSplit(pair, absl::MaxSplits('=', 1));
-    query.emplace(PercentDecoded(parts.first), PercentDecoded(parts.second));
+    query.emplace(sandbox::PercentDecoded(parts.first), sandbox::PercentDecoded(parts.second));
   }
   return query;
 }

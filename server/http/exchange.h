@@ -14,7 +14,6 @@ namespace picket::server {
 
 using Query = std::map<std::string, std::string, std::less<>>;
 
-std::string PercentDecoded(std::string_view text);
 Query ParseQuery(std::string_view text);
 
 // The HTTP status that stands for it.

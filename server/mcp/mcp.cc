@@ -8,9 +8,9 @@
 #include <list>
 #include <mutex>
 
+#include "base/bounded_json.h"
 #include "base/status.h"
 #include "base/strings.h"
-#include "server/json.h"
 #include "server/mcp/tools.h"
 #include "transfer/entries.h"
 

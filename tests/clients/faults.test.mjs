@@ -49,6 +49,7 @@ test('a wrong key, an oversized body, a slow client and nonsense are refused', a
   assert.equal((await server.api('default', 'POST', '/sandboxes', { templateID: '../..' })).status, 404);
   assert.equal((await server.api('default', 'GET', '/volumes')).status, 501);
   assert.equal((await server.api('default', 'POST', '/sandboxes', { x: Array(200_000).fill({}) })).status, 400);
+  assert.equal((await server.api('default', 'POST', '/sandboxes', { x: Array(20_000).fill([[[[[[[[]]]]]]]]) })).status, 400);
   assert.equal((await server.api('default', 'GET', '/sandboxes/No space left on device')).status, 404);
   assert.deepEqual(server.stored('default'), [box.sandboxId]);
 
@@ -157,4 +158,18 @@ test('a full disk is refused, and the server goes on', { skip: !isRoot && 'a sma
   assert.equal(await (await box.connect()).files.read('f'), 'kept');
   await Sandbox.create(server.as());
   await assert.rejects(Sandbox.create(server.as()), /507.*cannot reserve 36.5 MiB/);
+});
+
+test('a monitor that does not answer is killed, and holds up no other tenant', async (context) => {
+  const server = await started(context, { tenants: isRoot ? { a: {}, b: {} } : { a: {} } });
+  const stuck = await Sandbox.create(server.as('a'));
+  const processes = processesOf(server, 'a', stuck.sandboxId);
+  await stuck.setTimeout(1000);
+  process.kill(processes[0], 'SIGSTOP');
+  if (isRoot) {
+    await Sandbox.create({ ...server.as('b'), timeoutMs: 2000 });
+    await eventually(() => server.stored('b').length === 0);
+  }
+  await eventually(() => server.stored('a').length === 0);
+  await eventually(() => !fs.existsSync(`/proc/${processes.at(-1)}/cwd`));
 });

@@ -20,7 +20,7 @@ tar --numeric-owner --owner=0 --group=0 -C two -cf two.tar etc/old/upper etc/old
 gzip -f two.tar
 install -m 4750 /dev/null three/data/owned
 pack three 1234
-echo '{"architecture": "amd64", "config": {"Env": ["FROM_IMAGE=yes"]}}' >config.json
+echo '{"architecture": "amd64", "config": {"Env": ["FROM_IMAGE=yes", "HOME=/of-the-image"]}}' >config.json
 
 blob() {
   local digest

@@ -186,7 +186,8 @@ TEST_P(SnapshotTest, AnImageHasItsWhiteoutsOwnersAndVariables) {
                        bed().outside().Write("p.yaml", "secrets: {expose: [FROM_IMAGE]}")});
   secret.environment["FROM_IMAGE"] = "the caller's";
   EXPECT_THAT(Execute(secret), Prints("[secret:FROM_IMAGE]\n"));
-  EXPECT_THAT(From("template", "echo $FROM_IMAGE"), Prints("yes\n"));
+  EXPECT_THAT(From("template", "echo $FROM_IMAGE $HOME"),
+              Prints(AllOf(testing::StartsWith("yes /"), Not(HasSubstr("of-the-image")))));
   EXPECT_EQ(Stored(), 1);
 
   ASSERT_THAT(

@@ -30,6 +30,19 @@ TEST(MaskerTest, MasksEachSpelling) {
   EXPECT_EQ(masker.Mask(other), other);
 }
 
+TEST(MaskerTest, NothingTellsARightStartOfAWithheldValueFromAWrongOne) {
+  Masker masker;
+  ASSERT_TRUE(masker.Add("KEY", "tok_Q7made9up", /*withheld=*/true));
+  MaskingStream stream(masker);
+  for (const char* guess : {"tok_Q6", "tok_Q7"}) {
+    EXPECT_EQ(masker.MaskCut(guess), guess);
+    EXPECT_EQ(stream.Feed(guess), guess);
+  }
+  EXPECT_EQ(stream.Feed("made9up."), "[secret:KEY].");
+  EXPECT_EQ(masker.Mask("<tok_Q7made9up>"), "<[secret:KEY]>");
+  EXPECT_EQ(MaskerOf("tok_Q7made9up").MaskCut("tok_Q7"), "[secret:KEY]");
+}
+
 TEST(MaskerTest, MasksValuesThatLookEscapedOrHaveLines) {
   EXPECT_EQ(MaskerOf("a%25b\\\\cd").Mask("a%25b\\\\cd"), "[secret:KEY]");
   EXPECT_EQ(MaskerOf("first\nsecond\n").Mask("first\r\nsecond\r\n"), "[secret:KEY]\r\n");

@@ -231,6 +231,16 @@ TEST(AuditLogTest, BoundsAndEscapesHostileText) {
   EXPECT_THAT(Cat(log.Record(Reporter::kSentry, event).message()), HasSubstr("malformed"));
 }
 
+TEST(AuditLogTest, OnlyTheMonitorReportsAPersonsAnswer) {
+  const test::Scratch scratch;
+  AuditLog log(scratch.Path("log"));
+  wire::AuditEvent event;
+  event.set_type(wire::AuditEvent::APPROVAL);
+  for (const Reporter reporter : {Reporter::kSentry, Reporter::kGate, Reporter::kMonitor}) {
+    EXPECT_EQ(log.Record(reporter, event).ok(), reporter == Reporter::kMonitor);
+  }
+}
+
 TEST(AuditLogTest, StopsAtItsLimitAndKeepsWhatItHas) {
   const test::Scratch scratch;
   ASSERT_TRUE(AuditLog(scratch.Path("log"), 300).Record(Reporter::kGate, Refused("a")).ok());
