@@ -118,7 +118,7 @@ Result<> OverlayNode::CopyUpAlone(Purpose purpose) {
   bool named = lower_name_;
   if (named) {
     if (!is_mount_root()) edit.entries.push_back({Cast(*parent()).upper_->id, name(), record.id});
-    if (!is_directory()) CoverLowerName(edit, record.id, purpose != Purpose::kOverwrite);
+    if (!is_directory()) CoverLowerName(edit, record.id);
   } else if (const JoinedFile* joined = layer().FindJoined(lower_->id())) {
     named = joined->lower_names > 0;  // Still, by its other links.
     edit.joins.emplace_back(lower_->id(), JoinedFile{joined->lower_names, record.id});
@@ -135,7 +135,7 @@ Result<> OverlayNode::CopyUpAlone(Purpose purpose) {
   return Ok{};
 }
 
-void OverlayNode::CoverLowerName(LayerEdit& edit, InodeId copy, bool content_kept) {
+void OverlayNode::CoverLowerName(LayerEdit& edit, InodeId copy) {
   if (!lower_name_) {
     // A merged directory was given no base when it was copied up, as nothing of it was lost then.
     if (is_directory() && upper_->origin && layer().FindBase(upper_->origin->path) == nullptr) {
@@ -145,7 +145,8 @@ void OverlayNode::CoverLowerName(LayerEdit& edit, InodeId copy, bool content_kep
   }
   const Stamp stamp = Stamp::Of(lower_->info());
   if (std::string path = lower_->Path(); layer().FindBase(path) == nullptr) {
-    const bool known = content_kept || !is_regular() || overlay_->GuestHasSeen(stamp);
+    // Even where the copy keeps the host's new bytes, the guest may go on to replace them unread.
+    const bool known = !is_regular() || overlay_->GuestHasSeen(stamp);
     edit.bases.push_back({std::move(path), known ? stamp : Stamp{}});
   }
   if (is_directory()) return;
@@ -245,7 +246,7 @@ Result<> OverlayNode::Remove(Node& child) {
   const Time now = Time::Now();
   const LayerInode* inode = removed.Upper();
   LayerEdit edit{.entries = {{upper_->id, child.name(), Vacancy(removed), -CountOf(&child), now}}};
-  removed.CoverLowerName(edit, inode != nullptr ? inode->id : kWhiteout, false);
+  removed.CoverLowerName(edit, inode != nullptr ? inode->id : kWhiteout);
   TRY(layer().Commit(edit));
   removed.lower_name_ = false;
   // In memory only: a record that grows the layer could keep a full one from being emptied.
@@ -270,10 +271,10 @@ Result<> OverlayNode::Rename(Node& child, Node& to, const std::string& name, Nod
                  {{destination.upper_->id, name, source.upper_->id, arriving, now},
                   {upper_->id, child.name(), exchange ? target->upper_->id : Vacancy(source),
                    exchange ? -arriving : -CountOf(&source), now}}};
-  source.CoverLowerName(edit, source.upper_->id, true);
+  source.CoverLowerName(edit, source.upper_->id);
   if (target != nullptr) {
     const LayerInode* inode = target->Upper();
-    target->CoverLowerName(edit, inode != nullptr ? inode->id : kWhiteout, exchange);
+    target->CoverLowerName(edit, inode != nullptr ? inode->id : kWhiteout);
   }
   TRY(layer().Commit(edit));
   source.lower_name_ = false;

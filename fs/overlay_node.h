@@ -88,7 +88,7 @@ class OverlayNode final : public Node {
   Result<InodeRecord> RecordOfLower(Purpose purpose);
   Result<HostFilePtr> CopyData(InodeId id, Purpose purpose);
   // Adds what it takes for this node's name to stop being the lower tree's.
-  void CoverLowerName(LayerEdit& edit, InodeId copy, bool content_kept);
+  void CoverLowerName(LayerEdit& edit, InodeId copy);
   // The entry that leaves `child`'s name empty.
   std::optional<InodeId> Vacancy(const OverlayNode& child);
   Result<> CheckEmpty();

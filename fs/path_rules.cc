@@ -93,6 +93,12 @@ bool IsHarmlessGitStep(const std::string& name, Node& directory, EntryChange cha
   }
 }
 
+// `git init` makes tXXXXXX to learn whether symlinks work.
+bool IsSymlinkProbe(std::string_view path, Node& directory) {
+  const std::string_view name = path.substr(path.rfind('/') + 1);
+  return name.size() == 7 && name[0] == 't' && IsOwnRepository(directory);
+}
+
 bool Forbids(Protection protection, EntryChange change) {
   return protection == Protection::kProtected ||
          (protection == Protection::kAncestor && change != EntryChange::kEmptyDirectory);
@@ -105,6 +111,11 @@ Verdict JudgeEntry(const PathJudge& judge, Node& directory, const std::string& p
     if (Verdict denial = judge.PutSymlink(path)) return denial;
   }
   const PathJudge::Standing standing = judge.StandingOf(path);
+  // Git writes through symlinks there, so one could lead it to a hook.
+  if (standing.in_git && change == EntryChange::kTree && act != EntryAct::kRemove &&
+      !(act == EntryAct::kMake && IsSymlinkProbe(path, directory))) {
+    return PathJudge::DenialOfProtected();
+  }
   // A submodule's git directory is known only by what it holds.
   const bool forbidden = Forbids(standing.protection, change) ||
                          (change == EntryChange::kTree &&
@@ -116,7 +127,8 @@ Verdict JudgeEntry(const PathJudge& judge, Node& directory, const std::string& p
 Verdict JudgeFile(const PathJudge& judge, Node& node, const std::string& path,
                   std::string_view operation) {
   const bool directory = node.is_directory();
-  if (Verdict denial = judge.Change(path, directory)) return denial;
+  // A folder on the way to a writable path may be made and removed, but not altered.
+  if (Verdict denial = judge.Change(path, directory && operation.empty())) return denial;
   const PathJudge::Standing standing = judge.StandingOf(path);
   if (!Forbids(standing.protection,
                directory ? EntryChange::kEmptyDirectory : EntryChange::kFile)) {

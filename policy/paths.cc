@@ -248,7 +248,10 @@ PathJudge::Standing PathJudge::StandingOf(std::string_view path) const {
     if (relative.starts_with('/')) relative.erase(0, 1);
     const Protection protection =
         tree->guest == given_.workspace ? ProtectionOf(relative) : GitProtectionOf(relative);
-    if (protection > strongest.protection) strongest = {protection, std::move(relative)};
+    strongest.in_git |= Cat("/", FoldCase(relative)).find("/.git/") != std::string::npos;
+    if (protection > strongest.protection) {
+      strongest = {protection, std::move(relative), strongest.in_git};
+    }
   }
   return strongest;
 }

@@ -54,7 +54,8 @@ class PathJudge {
   // How protected_paths.h sees a path.
   struct Standing {
     Protection protection = Protection::kNone;
-    std::string name;  // From its tree's root.
+    std::string name;     // From its tree's root.
+    bool in_git = false;  // Beneath a git directory.
   };
 
   static absl::StatusOr<PathJudge> Create(PathRules rules);

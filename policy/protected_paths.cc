@@ -39,18 +39,15 @@ constexpr auto kPlainGitKeys = std::to_array<std::string_view>({
 constexpr auto kGitControls =
     std::to_array<std::string_view>({"commondir", "config", "config.worktree", "hooks"});
 
-// Where in "refs" git keeps names that users choose, such as a branch called "config".
-constexpr auto kGitRefs = std::to_array<std::string_view>({"heads", "remotes", "tags"});
-
 bool Has(std::span<const std::string_view> list, std::string_view name) {
   return std::ranges::find(list, name) != list.end();
 }
 
-// A submodule's name may have slashes, so its git directory is at any depth under "modules".
+// A submodule's name may have slashes, so its git directory is at any depth under "modules",
+// even beneath what looks like the references of another.
 Protection InModules(Names names) {
   for (size_t i = 1; i < names.size(); ++i) {
     if (Has(kGitControls, names[i])) return Protection::kProtected;
-    if (i > 1 && names[i - 1] == "refs" && Has(kGitRefs, names[i])) return Protection::kNone;
   }
   return names.size() <= 1 ? Protection::kAncestor : Protection::kNone;
 }

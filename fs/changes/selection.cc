@@ -63,6 +63,7 @@ bool IsInGitDirectory(std::string_view path) {
 }
 
 bool IsProtected(const Change& change) {
+  if (S_ISLNK(change.new_mode()) && IsInGitDirectory(change.path)) return true;
   const Protection protection = policy::ProtectionOf(change.path);
   if (protection != Protection::kAncestor) return protection == Protection::kProtected;
   return (change.before && !S_ISDIR(change.old_mode())) ||

@@ -171,8 +171,8 @@ void HttpExchange::Send(HttpHead head, const std::string& path) {
   }
   head.Remove("Expect");
   const std::string& method = request_.method;
-  request_.last |=
-      limited_ && request_.has_body && method != "POST" && method != "PUT" && method != "PATCH";
+  // A server may leave such a body unread, and take it for a request whose body is our next head.
+  request_.last |= request_.has_body && method != "POST" && method != "PUT" && method != "PATCH";
   // The guest's own could have a proxy drop any other field.
   head.Set("Connection", request_.last ? "close" : "keep-alive");
 

@@ -116,7 +116,8 @@ TEST_P(PathsTest, OnlyListedPathsAreWritableAndGitStillCommits) {
   ExpectVerdicts(
       "writable_paths: [src, build/out]",
       {"echo >file", "echo >new", "mkdir new", "ln file src/b", "mv docs src/b", "mv src b",
-       "ln -s ../file src/link; echo >src/link"},
+       "ln -s ../file src/link; echo >src/link", "chmod 777 .",
+       "ln -s hooks/post-merge .git/MERGE_MSG", "mkdir src/d; ln -s x src/d/x; mv src/d .git/d"},
       {"echo new >src/a", "mkdir -p build/out/x", "echo >/tmp/a", "git commit -qam two"});
 }
 

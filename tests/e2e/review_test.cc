@@ -147,6 +147,32 @@ TEST_P(ReviewTest, ApplyRefusesToOverwriteWhatTheHostChanged) {
   EXPECT_THAT(Work("cat notes added"), Prints("guest\nguest\n"));
 }
 
+TEST_P(ReviewTest, AHostEditThatTheGuestNeverReadIsAConflictHoweverItSaves) {
+  for (const char* name : {"renamed", "chmod", "locked", "reread"})
+    bed().workspace().Write(name, "");
+  Process guest(bed().Sandboxed(Shell(R"(
+      echo ready; read go
+      mv renamed renamed~; chmod u+w chmod; flock locked true; cat reread
+      for name in renamed chmod locked reread; do echo guest >$name; done; rm renamed~)"),
+                                {"--name", "box"}));
+  ASSERT_TRUE(guest.Await("ready"));
+  for (const char* name : {"renamed", "chmod", "locked", "reread"})
+    bed().workspace().Write(name, "host");
+  guest.Send("\n");
+  ASSERT_THAT(guest.Finish(), Succeeds());
+  EXPECT_THAT(Execute(bed().Picket({"apply", "box"})),
+              AllOf(FailsWith("renamed"), FailsWith("chmod"), FailsWith("locked"),
+                    testing::Not(FailsWith("reread"))));
+}
+
+TEST_P(ReviewTest, ApplyHoldsBackASymlinkInAGitDirectory) {
+  ASSERT_THAT(Work("mkdir -p .git; ln -s ../notes .git/COMMIT_EDITMSG; echo >.git/index"),
+              Succeeds());
+  EXPECT_THAT(Apply().errors, HasSubstr("COMMIT_EDITMSG"));
+  EXPECT_FALSE(bed().workspace().Exists(".git/COMMIT_EDITMSG"));
+  EXPECT_TRUE(bed().workspace().Exists(".git/index"));
+}
+
 TEST_P(ReviewTest, ApplyDoesNotFollowASymlinkThatReplacedAFolder) {
   ASSERT_THAT(Work("echo guest >docs/added"), Succeeds());
   ASSERT_THAT(Execute(bed().Native(Shell("mv docs real"))), Succeeds());

@@ -16,6 +16,11 @@ TEST(ProtectedPathsTest, ProtectsWhatTheHostWouldRun) {
   }
 }
 
+TEST(ProtectedPathsTest, ASubmoduleMayBeNamedLikeABranchOfAnother) {
+  EXPECT_EQ(ProtectionOf(".git/modules/a/refs/heads/x/hooks/post-checkout"),
+            Protection::kProtected);
+}
+
 TEST(ProtectedPathsTest, MarksTheFoldersOnTheWay) {
   for (const char* path : {".git", ".git/modules", ".git/modules/a", ".git/worktrees/topic"}) {
     EXPECT_EQ(ProtectionOf(path), Protection::kAncestor) << path;
@@ -23,9 +28,8 @@ TEST(ProtectedPathsTest, MarksTheFoldersOnTheWay) {
 }
 
 TEST(ProtectedPathsTest, LeavesOrdinaryWorkAlone) {
-  for (const char* path :
-       {"", "src/config", "hooks", ".gitignore", ".git/index", ".git/refs/heads/config",
-        ".git/modules/a/refs/heads/hooks", ".git/modules/a/logs/refs/remotes/origin/config"}) {
+  for (const char* path : {"", "src/config", "hooks", ".gitignore", ".git/index",
+                           ".git/refs/heads/config", ".git/modules/a/refs/heads/main"}) {
     EXPECT_EQ(ProtectionOf(path), Protection::kNone) << path;
   }
 }
