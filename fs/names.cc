@@ -140,6 +140,7 @@ Result<> MakeFile(const Caller& caller, const Parent& parent, const NewFile& fil
   Node& directory = *parent.directory;
   TRY(CheckEntryChangeable(caller, directory, parent.name, change, EntryAct::kMake));
   if (S_ISCHR(file.mode) || S_ISBLK(file.mode)) return Errno{EPERM};
+  if (is_directory && Node::TooManyRemovedDirectories()) return Errno{ENOSPC};
 
   caller.view.WillChange({&directory});
   const OpenNode made = TRY(directory.Create(parent.name, TRY(WithOwner(caller, directory, file))));

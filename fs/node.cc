@@ -17,9 +17,20 @@ Landmark& TheLandmark() {
   return *kLandmark;
 }
 
+constexpr size_t kMaxRemovedDirectories = 65536;
+size_t removed_directories = 0;
+
 }  // namespace
 
+bool Node::TooManyRemovedDirectories() { return removed_directories >= kMaxRemovedDirectories; }
+
+void Node::SetRemoved(bool removed) {
+  if (std::exchange(removed_, removed) == removed || !is_directory()) return;
+  removed ? ++removed_directories : --removed_directories;
+}
+
 Node::~Node() {
+  if (removed_ && is_directory()) --removed_directories;
   if (TheLandmark().directory == this) TheLandmark() = {};
   // Frees the ancestors that only we hold without recursion, since the guest chooses the depth.
   const auto leave_parent = [](Node& node) {

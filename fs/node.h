@@ -82,6 +82,8 @@ class Node : public std::enable_shared_from_this<Node> {
   bool has_mounts() const { return !mounted_.empty() || !towards_mounts_.empty(); }
   // Its name has gone, or leads elsewhere now.
   bool removed() const { return removed_; }
+  // One descriptor can keep a whole chain of them alive.
+  static bool TooManyRemovedDirectories();
   // From `top`, which is left out, or from the view's root. Each name follows a slash.
   std::string PathFrom(const Node* top) const;
   // What /proc calls it.
@@ -153,13 +155,15 @@ class Node : public std::enable_shared_from_this<Node> {
  private:
   friend class View;
 
+  void SetRemoved(bool removed);
+
   void Place(NodePtr parent, std::string name);
 
   mode_t type_;
   NodePtr parent_;
   std::string name_;
   const Mount* mount_ = nullptr;
-  bool removed_ = false;
+  bool removed_ = false;  // Set by SetRemoved.
   uint64_t serial_ = 0;
   size_t cache_slot_ = 0;  // In the view's cache, if that still holds this node.
   std::map<std::string, Node*, std::less<>> children_;  // Those alive; each takes itself out.

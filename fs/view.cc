@@ -30,7 +30,7 @@ void View::Attach(const NodePtr& directory, const std::string& name, NodePtr roo
 void View::MakeReadOnly(const NodePtr& node) {
   if (!node->is_mount_root()) {
     Attach(node->parent_, node->name_, node, node->mount());
-    node->removed_ = false;
+    node->SetRemoved(false);
     for (std::vector<Node*> known = {node.get()}; !known.empty();) {
       Node* below = known.back();
       known.pop_back();
@@ -92,7 +92,7 @@ void View::WillChange(std::initializer_list<Node*> nodes) {
 
 void View::Added(const NodePtr& directory, const std::string& name, const NodePtr& node) {
   node->mount_ = directory->mount_;
-  node->removed_ = true;
+  node->SetRemoved(true);
   if (name.empty()) {
     const Result<Attributes> attributes = node->Stat();
     return node->Place(directory, Cat("#", attributes.ok() ? attributes->inode : 0));
@@ -105,7 +105,8 @@ void View::Added(const NodePtr& directory, const std::string& name, const NodePt
 }
 
 void View::Removed(Node& node) {
-  if (!std::exchange(node.removed_, true)) node.parent_->children_.erase(node.name_);
+  if (!node.removed_) node.parent_->children_.erase(node.name_);
+  node.SetRemoved(true);
   // Last, since it may be all that holds the node.
   if (node.cache_slot_ < cache_.size() && cache_[node.cache_slot_].get() == &node) {
     cache_[node.cache_slot_] = nullptr;
@@ -120,7 +121,7 @@ void View::Moved(Node& node, NodePtr directory, std::string name) {
   }
   directory->children_.emplace(name, &node);
   node.Place(std::move(directory), std::move(name));
-  node.removed_ = false;
+  node.SetRemoved(false);
 
   const auto former = node.parent_->towards_mounts_.find(node.name_);
   if (former != node.parent_->towards_mounts_.end() && node.is_directory()) {

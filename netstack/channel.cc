@@ -7,6 +7,12 @@
 
 namespace picket::netstack {
 
+size_t Poller::queued() const {
+  size_t sum = 0;
+  for (const auto& [token, channel] : channels_) sum += channel->queued();
+  return sum;
+}
+
 void Poller::Service() {
   std::array<epoll_event, 64> events{};
   const int count = epoll_wait(epoll_.get(), events.data(), events.size(), 0);

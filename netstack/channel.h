@@ -25,6 +25,8 @@ class Poller {
   int fd() const { return epoll_.get(); }
   size_t size() const { return channels_.size(); }
   bool full() const { return size() >= max_channels_; }
+  // How many messages wait for room, in all channels.
+  size_t queued() const;
   // Does a bounded amount of that work. Not to be called from a channel's callback.
   void Service();
 

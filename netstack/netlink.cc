@@ -120,7 +120,10 @@ class NetlinkSocket final : public Socket {
 
   // The replies to at most one datagram wait here, beside those in the stand-in.
   Result<> Answer(std::string_view request) {
-    if (!channel_ || channel_->queued() > 0) return Errno{ENOBUFS};
+    constexpr size_t kMostQueuedInAll = 8192;
+    if (!channel_ || channel_->queued() > 0 || stack().poller().queued() >= kMostQueuedInAll) {
+      return Errno{ENOBUFS};
+    }
     EnsurePort();
     if (kind().protocol == NETLINK_KOBJECT_UEVENT) return Ok{};
     for (std::string& reply :

@@ -74,6 +74,7 @@ struct ExecLoader {
   std::vector<std::string> prefix;
   std::vector<uint64_t> arguments;  // Addresses of strings in the guest.
   uint64_t environment = 0;
+  std::function<void(int64_t)> on_failure;  // As Continue's `after`.
 };
 
 // Waits in the guest, as a blocking call does: a signal interrupts it, under the rules of

@@ -40,6 +40,10 @@ void AllowRuntime(AllowList& allow) {
   allow.If(SYS_mmap, HasNone(2, PROT_EXEC));
   allow.If(SYS_mprotect, HasNone(2, PROT_EXEC));
   allow.OneOf(SYS_madvise, 2, {MADV_DONTNEED});
+  // glibc 2.42 asks this for a thread's stack, and falls back to mprotect.
+  constexpr uint64_t kGuardInstall = 102;
+  allow.filter.rules.push_back(
+      {SYS_madvise, FilterAction::kFail, {IntIs(2, kGuardInstall)}, EINVAL});
 }
 
 Result<> KeepOnlyCapabilities(uint64_t kept) {

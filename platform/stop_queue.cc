@@ -7,10 +7,15 @@
 #include <algorithm>
 #include <csignal>
 
+#include "base/event_loop.h"
 #include "platform/thread_facts.h"
 
 namespace picket::platform {
 namespace {
+
+// The code that a thread is sent through is the guest's to overwrite, and nothing else is done
+// meanwhile.
+constexpr absl::Duration kStopPatience = absl::Seconds(10);
 
 // False if none comes soon.
 bool AwaitChildSignal() {
@@ -50,13 +55,16 @@ std::optional<Stop> StopQueue::Poll() {
 Result<Stop> StopQueue::WaitFor(Tid tid) {
   // The caller had it stopped, so only its death can have been seen since.
   if (std::ranges::find(kept_, tid, &Stop::tid) != kept_.end()) return Errno{ESRCH};
-  while (true) {
+  for (absl::Duration patience = kStopPatience; patience > absl::ZeroDuration();) {
     Stop stop;
     stop.tid = Tid{TRY(Checked(waitpid(-1, &stop.status, __WALL | WNOHANG)))};
     if (stop.tid == Tid{}) {
       // A resumption can land on the exit stop of a leader that was killed just then. Nothing more
       // is heard of that one until we have dealt with its threads.
+      const absl::Time began = MonotonicNow();
       if (!AwaitChildSignal() && IsZombie(tid)) return Errno{ESRCH};
+      // Capped, so that time in a frozen cgroup does not count.
+      patience -= std::min(MonotonicNow() - began, absl::Milliseconds(10));
       continue;
     }
     const bool gone =
@@ -65,6 +73,8 @@ Result<Stop> StopQueue::WaitFor(Tid tid) {
     kept_.push_back(stop);
     if (stop.tid == tid) return Errno{ESRCH};
   }
+  kill(HostPid(tid), SIGKILL);
+  return Errno{ESRCH};
 }
 
 }  // namespace picket::platform

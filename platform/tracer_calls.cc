@@ -127,8 +127,11 @@ Result<> Tracer::Apply(Thread& thread, StoppedThread& stopped, Outcome outcome) 
   }
   if (const auto* exec = std::get_if<ExecLoader>(&outcome)) {
     const auto prepared = exec_arguments_.Prepare(stopped, thread.info.loader, *exec);
-    if (!prepared.ok()) return Finish(thread, stopped, prepared.error());
-    return Launch(thread, stopped, prepared->call, {.exec = *prepared});
+    if (!prepared.ok()) {
+      if (exec->on_failure) exec->on_failure(-static_cast<int>(prepared.error()));
+      return Finish(thread, stopped, prepared.error());
+    }
+    return Launch(thread, stopped, prepared->call, {.exec = *prepared, .after = exec->on_failure});
   }
   if (const auto* park = std::get_if<Park>(&outcome)) {
     const Result<Call> poll = PollFor(*park, stopped.tid(), stopped.saved_);

@@ -138,11 +138,11 @@ std::optional<Outcome> CommandGuard::Admit(Task& task, const Program& program, W
   }
   if (exec.decision.verdict != Verdict::kAllow) {
     const std::string key = KeyOf(exec.execution);
-    if (key == member.refused) return Errno{EACCES};
+    if (absl::HashOf(key) == member.refused) return Errno{EACCES};
     if (exec.decision.verdict == Verdict::kRequireApproval) {
       if (std::optional<Outcome> wait = AwaitApproval(task, exec, key)) return wait;
     }
-    if (exec.decision.verdict != Verdict::kAllow) member.refused = key;
+    if (exec.decision.verdict != Verdict::kAllow) member.refused = absl::HashOf(key);
   }
   Withdraw(member);
   if (exec.decision.verdict != Verdict::kAllow) {

@@ -33,6 +33,7 @@ class CommandGuard {
 
   // Nothing if the exec may go ahead. `arguments` are the caller's own.
   std::optional<Outcome> Admit(Task& task, const Program& program, policy::Words arguments);
+  void OnExecFailed(Tid tid) { members_[tid].admitted.reset(); }
   // A wire::Answer.
   void OnAnswer(Kernel& kernel, const std::string& bytes);
 
@@ -58,9 +59,9 @@ class CommandGuard {
     std::string deadline_rule;
     std::unique_ptr<Admitted> admitted;
     std::shared_ptr<Question> question;
-    // The last command that was refused. A search of PATH goes on after EACCES, and may find it
-    // again.
-    std::string refused;
+    // The hash of the last command that was refused. A search of PATH goes on after EACCES, and may
+    // find it again.
+    std::optional<size_t> refused;
     bool is_helper = false;
   };
 

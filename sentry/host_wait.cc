@@ -1,5 +1,8 @@
 #include "sentry/host_wait.h"
 
+#include <sched.h>
+#include <unistd.h>
+
 #include <atomic>
 #include <csignal>
 
@@ -27,17 +30,26 @@ class HostWait final : public platform::Ticket {
     --waits_in_progress;
   }
 
-  Result<> Start(platform::Platform& platform, Tid tid, absl::AnyInvocable<Outcome()> call) {
-    thread_ = TRY(StartThread([this, &platform, tid, call = std::move(call)]() mutable {
+  // EEXIST if the thread got the number of a task that has been reaped but is still listed, whose
+  // memory would then be ours.
+  Result<> Start(Kernel& kernel, Tid tid, absl::AnyInvocable<Outcome()> call) {
+    thread_ = TRY(StartThread([this, &kernel, tid, call = std::move(call)]() mutable {
+      if (kernel.Find(Tid{gettid()}) != nullptr) clash_ = gettid();  // Our starter has the lock.
+      started_.Notify();
+      if (clash_ != 0) return done_.Notify();
       sigset_t signals;
       sigemptyset(&signals);
       sigaddset(&signals, kCancelSignal);
       pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
       outcome_ = call();
       done_.Notify();
-      if (!cancelled_) platform.Wake(tid);
+      if (!cancelled_) kernel.platform().Wake(tid);
     }));
-    return Ok{};
+    started_.WaitForNotification();
+    if (clash_ == 0) return Ok{};
+    Stop();
+    while (tgkill(getpid(), clash_, 0) == 0) sched_yield();
+    return Errno{EEXIST};
   }
 
   bool ready() const override { return done_.HasBeenNotified(); }
@@ -62,6 +74,8 @@ class HostWait final : public platform::Ticket {
 
   std::optional<pthread_t> thread_;
   std::atomic<bool> cancelled_ = false;
+  absl::Notification started_;
+  pid_t clash_ = 0;
   absl::Notification done_;
   Outcome outcome_;
 };
@@ -75,7 +89,9 @@ Outcome WaitOnHost(Task& task, Errno when_full, absl::AnyInvocable<Outcome()> ca
 
   if (waits_in_progress >= kMaxHostWaits) return when_full;
   auto wait = std::make_shared<HostWait>();
-  if (!wait->Start(task.kernel().platform(), task.tid(), std::move(call)).ok()) return when_full;
+  const Result<> started = wait->Start(task.kernel(), task.tid(), std::move(call));
+  if (started.Is(EEXIST)) return platform::Park{.timeout_ms = 1};
+  if (!started.ok()) return when_full;
   return platform::Park{std::move(wait)};
 }
 

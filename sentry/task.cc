@@ -89,7 +89,12 @@ pid_t Task::guest_pid() {
 }
 
 bool Task::MayInspect(const Task& other) const {
-  if (process_ == other.process_ || identity_->Has(CAP_SYS_PTRACE)) return true;
+  if (process_ == other.process_) return true;
+  // It may still hold the spawner's channel.
+  if (other.loading_ && other.loading_->plan.role == platform::loader::Plan::Role::kLauncher) {
+    return false;
+  }
+  if (identity_->Has(CAP_SYS_PTRACE)) return true;
   // Its memory may be the new program's already.
   if (other.proposed_ && (other.proposed_->set_ids.user || other.proposed_->set_ids.group))
     return false;

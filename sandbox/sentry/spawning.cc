@@ -168,6 +168,7 @@ void Spawning::OnClone(Tid parent, Tid child, uint64_t flags) {
     if (families_[child].killed) kill(HostPid(child), SIGKILL);
     return kernel_.OnClone(parent, child, flags);
   }
+  if (waiting_.empty()) Fail(absl::InternalError("the spawner forked unasked"));
   Waiting& next = waiting_.front();
   if (!SetUp(next.id, child, std::move(next.request))) next.signals = {SIGKILL};
   for (const int signal : next.signals) kill(HostPid(child), signal);

@@ -145,10 +145,9 @@ Result<int64_t> SysProcessVm(Task& task, pid_t pid, GuestBuffer local, uint64_t 
   if (theirs.empty()) return int64_t{0};
   const platform::GuestMemory here = task.memory();
   const platform::GuestMemory there = TRY(Inspected(task, pid, Errno{EPERM}))->memory();
-  return task.kernel().Unlocked([&] {
-    return kWrites ? Transfer(here, std::move(ours), there, std::move(theirs))
-                   : Transfer(there, std::move(theirs), here, std::move(ours));
-  });
+  // With the lock held: only a listed task's number is sure not to be that of a thread of ours.
+  return kWrites ? Transfer(here, std::move(ours), there, std::move(theirs))
+                 : Transfer(there, std::move(theirs), here, std::move(ours));
 }
 
 template Result<int64_t> SysProcessVm<false>(Task&, pid_t, GuestBuffer, uint64_t, GuestBuffer,

@@ -99,6 +99,13 @@ Outcome SysExecveat(Task& task, GuestFd directory, GuestString path, GuestString
   if (!exec.prefix.empty()) exec.arguments = TRY(CopyPointers(task, arguments));
   if (!exec.arguments.empty()) exec.arguments.erase(exec.arguments.begin());
   task.ProposeExec(std::move(program.exec));
+  // Or each thread could keep megabytes of arguments here.
+  exec.on_failure = [&kernel = task.kernel(), tid = task.tid()](int64_t result) {
+    if (result >= 0) return;
+    const Kernel::Lock lock(kernel);
+    if (Task* caller = kernel.Find(tid)) caller->ProposeExec(nullptr);
+    if (CommandGuard* guard = kernel.config().commands) guard->OnExecFailed(tid);
+  };
   return exec;
 }
 

@@ -54,6 +54,9 @@ bool IsAnonymous(const std::string& name) {
   return !name.starts_with('/') || name.starts_with("/memfd:") || name == "/dev/zero (deleted)";
 }
 
+// Of all that one process has mapped. A guest's paths have no limit of their own.
+constexpr size_t kMaxNameBytes = size_t{32} << 20;
+
 void Translate(OpenFiles& files, Mapping& mapping) {
   fs::NodePtr found;
   // Some file systems give maps a device that stat does not.
@@ -85,9 +88,11 @@ std::vector<uint64_t> MappedInodes(const Task& task) {
 
 Result<std::vector<Region>> RegionsOf(Task& task) {
   std::vector<Region> regions;
+  size_t names = 0;
   for (const std::string& line : TRY(Lines(task, "smaps"))) {
     if (std::optional<Mapping> mapping = Parse(line)) {
       if (mapping->inode != 0) Translate(task.kernel().open_files(), *mapping);
+      if (names += mapping->name.size(); names > kMaxNameBytes) return Errno{ENOMEM};
       Region& region = regions.emplace_back(Region{.name = mapping->name});
       char dash = 0;
       std::istringstream(mapping->range) >> std::hex >> region.start >> dash >> region.end >>
@@ -104,6 +109,7 @@ Result<std::vector<Region>> RegionsOf(Task& task) {
 
 Result<std::string> GuestMaps(Task& task, const std::string& file) {
   std::string text;
+  size_t names = 0;
   for (const std::string& line : TRY(Lines(task, file))) {
     std::optional<Mapping> mapping = Parse(line);
     if (!mapping || mapping->inode == 0) {
@@ -111,6 +117,7 @@ Result<std::string> GuestMaps(Task& task, const std::string& file) {
       continue;
     }
     Translate(task.kernel().open_files(), *mapping);
+    if (names += mapping->name.size(); names > kMaxNameBytes) return Errno{ENOMEM};
     const std::string fields =
         absl::StrFormat("%s%02x:%02x %d ", mapping->range, major(mapping->device),
                         minor(mapping->device), mapping->inode);
