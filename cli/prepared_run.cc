@@ -103,12 +103,12 @@ absl::Status PreparedRun::Plan() {
   TRY_STATUS(sandbox::CheckSharesUnderCeiling(policy_, grants_));
   caller_ = sandbox::Caller::Current();
   secrets_ = TRY_STATUS(sandbox::PlanSecrets(policy_, config, caller_.environment));
+  limits_ = policy::Tighter(options_.limits, policy_.limits);
   TRY_STATUS(PlanGate());
   for (const auto& [name, value] : secrets_.variables) config.secrets.push_back(name);
   std::error_code ignored;
   if (options_.policy_file)
     config.policy_file = std::filesystem::absolute(*options_.policy_file, ignored);
-  limits_ = policy::Tighter(options_.limits, policy_.limits);
   if (config.reserve_disk && !limits_.disk)
     return absl::InvalidArgumentError("--reserve-disk needs --disk");
   supervision_ = {.sentry_program = TRY_STATUS(sandbox::FindSentry()),
@@ -124,6 +124,7 @@ absl::Status PreparedRun::PlanGate() {
   network_ = TRY_STATUS(
       sandbox::PlanNetwork(config.network, policy_.network, grants_, caller_.environment));
   if (network_.gate && config.host_id) network_.gate->spec.set_uid(*config.host_id);
+  if (network_.gate) network_.gate->spec.set_memory_limit(limits_.memory.value_or(0));
   return sandbox::PlanInterception(secrets_, {caller_.environment, grants_}, config.mode, network_);
 }
 

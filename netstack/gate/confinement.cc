@@ -83,8 +83,8 @@ platform::Filter GateFilter(const wire::GateSpec& spec) {
   platform::AllowList allow;
   if (spec.container()) AllowPorts(allow);
   if (spec.open()) AllowEchoes(allow);
-  // packet_socket.cc.
-  if (spec.may_get_interface()) allow.Any({SYS_sendmmsg, SYS_recvmmsg});
+  // packet_socket.cc and packet_uplink.cc.
+  if (spec.may_get_interface()) allow.Any({SYS_sendmmsg, SYS_recvmmsg, SYS_bind});
   platform::AllowRuntime(allow);
   AllowSockets(allow);
   allow.Any({SYS_epoll_ctl, SYS_epoll_wait, SYS_poll, SYS_close, SYS_write});

@@ -12,6 +12,8 @@ namespace {
 using wire::AuditEvent;
 
 constexpr absl::Duration kAttachTime = absl::Minutes(1);
+// For a peer that takes no more of what a guest wrote before it closed.
+constexpr absl::Duration kLingerTime = absl::Minutes(2);
 // The sentry tries a busy Unix server again at once, and each of its tries is audited.
 constexpr absl::Duration kRedialTime = absl::Seconds(1);
 constexpr int kLastSteps = 32;  // Enough to empty a socket's buffer.
@@ -258,13 +260,21 @@ void Connections::StopRelay(Connection& connection) {
 
 void Connections::Linger(Connection& connection) {
   Stream& host = *connection.host;
-  if (host.delivered()) {
+  if (host.owed() == 0) {
     return End(connection, host.failed() && host.Outcome().Is(ETIMEDOUT) ? ETIMEDOUT : 0);
   }
   // Nobody is left to read, so a peer that writes is reset, as a closed socket's would be.
   const Result<std::string_view> unread = host.Receive(buffers_.incoming, MSG_PEEK);
   if (unread.ok() && !unread->empty()) return End(connection);
   host.Shutdown(SHUT_WR);
+  NoteProgress(connection);
+}
+
+bool Connections::NoteProgress(Connection& connection) {
+  const size_t owed = connection.traffic ? connection.host->owed() : 0;
+  if (std::exchange(connection.owed, owed) == owed) return false;
+  connection.deadline = MonotonicNow() + kLingerTime;
+  return true;
 }
 
 void Connections::Tick() {
@@ -272,7 +282,8 @@ void Connections::Tick() {
   for (auto next = connections_.begin(); next != connections_.end();) {
     Connection& connection = (next++)->second;
     if (connection.dialer) busy_.insert(connection.id);
-    if (now >= connection.deadline) End(connection, connection.relay ? 0 : ETIMEDOUT);
+    if (now < connection.deadline || NoteProgress(connection)) continue;
+    End(connection, connection.relay ? 0 : ETIMEDOUT);
   }
 }
 
@@ -330,7 +341,7 @@ void Connections::End(Connection& connection, int error) {
     reply.set_flow_ended(id);
     sentry_.Send(reply);
   }
-  if (connection.host && !(connection.traffic && connection.host->delivered())) {
+  if (connection.host && !(connection.traffic && connection.host->owed() == 0)) {
     connection.host->ResetOnClose();
   }
   awaiting_proxy_.erase(id);

@@ -88,6 +88,7 @@ class Connections {
     std::unique_ptr<Relay> relay;
     // Once the relay has ended. The connection stays until the peer has all that it was sent.
     std::optional<Traffic> traffic;
+    size_t owed = 0;  // When its deadline was last put off.
     absl::Time deadline = absl::InfiniteFuture();
     absl::Time redial_until = absl::InfinitePast();
   };
@@ -106,6 +107,8 @@ class Connections {
   void Linger(Connection& connection);
   void End(Connection& connection, int error = 0);
 
+  // Puts off the deadline of one that lingers, if the peer has taken more.
+  static bool NoteProgress(Connection& connection);
   static void StopRelay(Connection& connection);
   Result<std::unique_ptr<Stream>> OpenFlow(Connection& connection);
   void AskForUnixSockets();

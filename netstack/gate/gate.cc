@@ -14,6 +14,7 @@ using wire::GateRequest;
 constexpr size_t kMaxLookups = 1024;
 constexpr int kRequestsPerTurn = 64;
 constexpr int kTickMilliseconds = 250;
+constexpr absl::Duration kFinPatience = absl::Seconds(2);
 
 AuditEvent EventFor(const GateRequest& request, AuditEvent::Type type) {
   AuditEvent event;
@@ -69,6 +70,11 @@ Result<> Gate::Run() {
   const absl::Time deadline = MonotonicNow() + absl::Seconds(wire::kGateDrainSeconds);
   while (!connections_.empty() && !hurried_ && MonotonicNow() < deadline) TRY(Turn());
   connections_.CutAll(wire::kUnsentError);
+  // A FIN may be lost, but a peer that has gone must not hold up the end.
+  const absl::Time last_call = MonotonicNow() + kFinPatience;
+  while (packets_ && packets_->stack().tcp().closing() && !hurried_ && MonotonicNow() < last_call) {
+    TRY(Turn());
+  }
   if (packets_) packets_->EndTurn();
   return Ok{};
 }
@@ -89,7 +95,7 @@ int Gate::Patience() const {
       connections_.empty() && lookups_.empty() && held_.empty() && !(ports_ && ports_->has_peers());
   const int pause = connections_.redialling() ? kRedialMilliseconds : kTickMilliseconds;
   const int timer = packets_ ? packets_->Patience() : -1;
-  if (idle) return timer;
+  if (idle && !sentry_.closed()) return timer;
   return timer < 0 ? pause : std::min(timer, pause);
 }
 

@@ -22,7 +22,10 @@ class Gate {
   }
 
   // Before Run, if the monitor may give it an interface.
-  void ExpectInterface(NamespaceView view) { interface_view_ = std::move(view); }
+  void ExpectInterface(NamespaceView view, PacketUplink::Limits limits) {
+    interface_view_ = std::move(view);
+    uplink_parts_.limits = limits;
+  }
 
   // Before Run. `interceptor` must outlive this.
   void InterceptWith(Interceptor& interceptor) { connections_.InterceptWith(interceptor); }

@@ -64,7 +64,8 @@ absl::Status Run() {
   const size_t room =
       TRY_STATUS(Explain(PrepareDescriptors(spec.published_ports_size()), kCannotStart));
   const size_t max_ports = spec.container() ? std::min(room / 4, kMaxPorts) : 0;
-  const size_t max_connections = std::min(room - max_ports, kMaxConnections);
+  const size_t for_uplink = spec.may_get_interface() ? room / 4 : 0;
+  const size_t max_connections = std::min(room - max_ports - for_uplink, kMaxConnections);
   Poller poller(TRY_STATUS(Explain(Own(epoll_create1(EPOLL_CLOEXEC)), kCannotStart)));
   const std::unique_ptr<Resolver> resolver = TRY_STATUS(Resolver::Create(spec, poller));
   Router router = TRY_STATUS(MakeRouter(spec));
@@ -75,7 +76,8 @@ absl::Status Run() {
     gate.ServePorts(TRY_STATUS(Explain(NamespaceView::Open(), kCannotStart)), max_ports);
   }
   if (spec.may_get_interface()) {
-    gate.ExpectInterface(TRY_STATUS(Explain(NamespaceView::Open(), kCannotStart)));
+    gate.ExpectInterface(TRY_STATUS(Explain(NamespaceView::Open(), kCannotStart)),
+                         {2 * for_uplink, spec.memory_limit()});
   }
   TRY_STATUS(ConfineGate(spec));
 

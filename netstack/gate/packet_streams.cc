@@ -43,7 +43,7 @@ class PacketStream final : public Stream {
   void Shutdown(int /*how*/) override { connection_->Shutdown(); }
   void ResetOnClose() override { reset_ = true; }
   bool failed() const override { return connection_.view().error() != 0; }
-  bool delivered() const override { return reset_ || connection_.view().delivered(); }
+  size_t owed() const override { return reset_ ? 0 : connection_.view().owed(); }
 
  private:
   packet::Tcp::Handle connection_;

@@ -15,10 +15,22 @@ namespace {
 constexpr size_t kMostCachedRoutes = 4096;
 // Not every change of routing is announced.
 constexpr packet::Duration kRouteMemory = std::chrono::seconds(1);
+constexpr uint64_t kSharesOfMemory = 16;  // Each direction gets one.
 constexpr int kLongestPatience = 60'000;
 
 packet::Time PacketTime() {
   return std::chrono::time_point_cast<packet::Duration>(std::chrono::steady_clock::now());
+}
+
+// On every address.
+Result<OwnedFd> BindInKernel(int type, uint16_t port) {
+  int family = AF_INET6;
+  Result<OwnedFd> made = Own(socket(family, type | SOCK_CLOEXEC, 0));
+  if (made.Is(EAFNOSUPPORT)) made = Own(socket(family = AF_INET, type | SOCK_CLOEXEC, 0));
+  OwnedFd holder = TRY(std::move(made));
+  const SocketAddress address = AddressFor(family, {.port = port});
+  TRY(Succeeded(bind(holder.get(), &address.any, sizeof address)));
+  return holder;
 }
 
 // Send buffers come and go all the time. By default each would be mapped and faulted in anew.
@@ -34,6 +46,7 @@ Result<std::unique_ptr<PacketUplink>> PacketUplink::Start(Poller& poller, Namesp
   packet::Secret secret;
   TRY(Succeeded(getrandom(secret.data(), secret.size(), 0)));
   TRY(poller.Set(parts.frames.get(), {Source::kFrames}, EPOLLIN));
+  const uint64_t memory = parts.limits.memory;
   const bool alone = parts.doorbell.valid();
   if (alone) TRY(poller.Set(parts.doorbell.get(), {Source::kDoorbell}, EPOLLIN | EPOLLONESHOT));
   void* marks = mmap(nullptr, wire::kPortTableSize, PROT_READ | PROT_WRITE, MAP_SHARED,
@@ -45,6 +58,9 @@ Result<std::unique_ptr<PacketUplink>> PacketUplink::Start(Poller& poller, Namesp
   uplink->stack_ =
       std::make_unique<packet::Stack>(surroundings, packet::Interface(), secret, PacketTime());
   TRY(uplink->ReadInterface());
+  if (memory > 0) {
+    uplink->stack_->tcp().LimitBuffers(std::min(memory / kSharesOfMemory, packet::Budget::kUsual));
+  }
   if (alone) {
     uplink->stack_->tcp().UseKernelPortsToo();
     uplink->Mark(0, wire::kAnswerMark, true);
@@ -60,7 +76,8 @@ PacketUplink::PacketUplink(Poller& poller, NamespaceView view, Parts parts, uint
       socket_(std::move(parts.frames)),
       doorbell_(std::move(parts.doorbell)),
       marks_(marks),
-      shared_(!doorbell_.valid()) {}
+      shared_(!doorbell_.valid()),
+      most_reserved_(parts.limits.descriptors) {}
 
 PacketUplink::~PacketUplink() {
   stack_.reset();
@@ -106,7 +123,19 @@ Result<packet::Route> PacketUplink::FindRoute(const policy::IpAddress& destinati
   return routes_.emplace(key, view_.RouteBy(interface_, destination, forced)).first->second;
 }
 
+// A mark would take the traffic of whoever has that port in the kernel, or gets it later.
+bool PacketUplink::Reserve(packet::Transport transport, uint16_t port) {
+  if (transport == packet::Transport::kEcho || reserved_.contains({transport, port})) return true;
+  if (reserved_.size() >= most_reserved_) return false;
+  Result<OwnedFd> holder =
+      BindInKernel(transport == packet::Transport::kTcp ? SOCK_STREAM : SOCK_DGRAM, port);
+  if (!holder.ok()) return false;
+  if (shared_) reserved_[{transport, port}] = std::move(holder).value();
+  return true;
+}
+
 void PacketUplink::Claim(packet::Transport transport, uint16_t port, bool claimed) {
+  if (!claimed) reserved_.erase({transport, port});
   constexpr std::array kMarks = {wire::kTcpMark, wire::kUdpMark, wire::kEchoMark};
   Mark(port, kMarks[static_cast<size_t>(transport)], claimed);
 }

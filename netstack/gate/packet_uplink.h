@@ -15,7 +15,12 @@ namespace picket::gate {
 
 class PacketUplink final : private packet::Surroundings {
  public:
+  struct Limits {
+    size_t descriptors = 0;  // For the ports that it reserves in the kernel.
+    uint64_t memory = 0;     // The sandbox's, or 0.
+  };
   struct Parts {
+    Limits limits;
     int interface = 0;
     OwnedFd frames;
     OwnedFd port_table;
@@ -51,6 +56,7 @@ class PacketUplink final : private packet::Surroundings {
 
   void Transmit(packet::Frame frame) override { socket_.Queue(std::move(frame)); }
   Result<packet::Route> RouteTo(const policy::IpAddress& destination) override;
+  bool Reserve(packet::Transport transport, uint16_t port) override;
   void Claim(packet::Transport transport, uint16_t port, bool claimed) override;
 
   Result<> ReadInterface();
@@ -65,6 +71,8 @@ class PacketUplink final : private packet::Surroundings {
   OwnedFd doorbell_;
   uint8_t* marks_;
   bool shared_;
+  size_t most_reserved_;
+  std::map<std::pair<packet::Transport, uint16_t>, OwnedFd> reserved_;
   std::map<uint16_t, size_t> listeners_;  // How many each port has.
   std::map<std::pair<policy::IpAddress, bool>, Result<packet::Route>> routes_;
   packet::Time routes_expire_;

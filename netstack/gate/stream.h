@@ -29,8 +29,8 @@ class Stream {
   virtual void ResetOnClose() = 0;
   // Whether it has been reset or has timed out. A socket says so by EPOLLERR instead.
   virtual bool failed() const { return false; }
-  // False while the peer lacks bytes that would be lost if the gate ended.
-  virtual bool delivered() const { return true; }
+  // Bytes that the peer lacks, and that would be lost if the gate ended.
+  virtual size_t owed() const { return 0; }
 };
 
 // One of the kernel's.

@@ -20,7 +20,9 @@ Result<Port> PortTable::Bind(Binding binding) {
   const uint32_t start = port == 0 ? context_.Random() % kOwnPorts : 0;
   for (uint32_t i = 0; i < kOwnPorts && port == 0; ++i) {
     const uint16_t candidate = kFirstOwnPort + (start + i) % kOwnPorts;
-    if (!holders_.contains(candidate)) port = candidate;
+    if (!holders_.contains(candidate) && context_.outside.Reserve(transport_, candidate)) {
+      port = candidate;
+    }
   }
   if (port == 0) return Errno{EADDRNOTAVAIL};
   Hold(port);

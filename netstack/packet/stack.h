@@ -12,7 +12,7 @@
 // stay in place until then.
 //
 // Every frame is hostile. Each table that frames can fill has a limit beside it, and a full one
-// gives up its oldest entry, so that a flood costs the flooder's own entries first.
+// must not shut a newcomer out.
 #pragma once
 
 #include <list>

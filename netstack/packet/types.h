@@ -80,6 +80,8 @@ class Surroundings {
   virtual ~Surroundings() = default;
   virtual void Transmit(Frame frame) = 0;
   virtual Result<Route> RouteTo(const IpAddress& destination) = 0;
+  // Whether the stack may choose a port that others on the address could have. If so, it claims it.
+  virtual bool Reserve(Transport transport, uint16_t port) = 0;
   // The stack has begun or ceased to use a port.
   virtual void Claim(Transport transport, uint16_t port, bool claimed) = 0;
 };

@@ -69,6 +69,7 @@ absl::StatusOr<std::unique_ptr<Server>> StartSandbox(const MonitorPlan& plan, Al
   sandbox::GatePlan network = TRY_STATUS(PlanNetwork(plan.bundle, plan.policy, spec));
   UplinkPlan uplink(plan.bundle, plan.uplink, plan.log);
   network.spec.set_may_get_interface(uplink.may_be_packet());
+  network.spec.set_memory_limit(std::max<int64_t>(plan.bundle.resources.memory.value_or(0), 0));
   if (plan.policy) TRY_STATUS(audit.Prepare());
 
   sandbox::Pipe diagnostics = TRY_STATUS(Explain(sandbox::MakePipe(O_NONBLOCK), kCannotStart));

@@ -107,6 +107,30 @@ TEST_F(PacketRunTest, WhatWasWrittenBeforeTheEndArrives) {
   EXPECT_THAT(sender.Finish(), Succeeds());
 }
 
+TEST_F(PacketRunTest, TheHostKeepsItsPorts) {
+  // All that the stack would choose, but ten.
+  host().Do("import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (4700, 4700))");
+  host().Do("held = [server('', port) for port in range(61010, 65536)]");
+  far().Do("s = server(FAR, 9000)");
+  Process guest(
+      OnPackets("bash -c 'exec 3>/dev/tcp/10.9.0.2/9000; cat'", {"--allow-host", "10.9.0.2"}));
+  far().Do("a, (_, port) = s.accept()");
+  EXPECT_EQ(far()("61000 <= port < 61010"), "True");
+  EXPECT_EQ(host()(Cat("server('', ", far()("port"), ")")), "EADDRINUSE");
+  EXPECT_THAT(guest.Finish(), Succeeds());
+}
+
+TEST_F(PacketRunTest, APeerThatHasAllAndHasGoneIsNoLoss) {
+  far().Do("s = server(FAR, 9000)");
+  Process guest(OnPackets("bash -c 'exec 3</dev/tcp/10.9.0.2/9000; head -c2 <&3; cat'",
+                          {"--allow-host", "10.9.0.2"}));
+  far().Do("a = s.accept()[0]; a.send(b'up')");
+  ASSERT_TRUE(guest.Await("up"));
+  far().Do("lose_arriving(100)");
+  EXPECT_THAT(guest.Finish(), Succeeds());
+  EXPECT_THAT(Log(), Not(HasSubstr("unsent")));
+}
+
 TEST_F(PacketRunTest, WhatStandsInTheWayIsNamed) {
   const Words open = {"--allow-host", "10.9.0.2"};
   const auto with = [&](const Testbed& user, const std::string& uplink) {

@@ -27,6 +27,7 @@ class PacketHost final : private Surroundings {
  private:
   void Transmit(Frame frame) override;
   Result<Route> RouteTo(const IpAddress& destination) override;
+  bool Reserve(Transport /*transport*/, uint16_t /*port*/) override { return true; }
   void Claim(Transport transport, uint16_t port, bool claimed) override;
 
   uint8_t number_;

@@ -74,7 +74,7 @@ def no_offload(device): sh("ethtool -K %s tx off tso off gso off" % device)
 
 def lose(hook, percent):
     sh("nft 'add table inet t; add chain inet t c { type filter hook %s priority 0; };"
-       "add rule inet t c meta l4proto tcp numgen random mod 100 < %d counter drop'" % (hook, percent))
+       "add rule inet t c meta l4proto tcp numgen random mod 100 <= %d counter drop'" % (hook, percent - 1))
 def lose_arriving(percent): lose("input", percent)
 def lose_forwarded(percent): lose("forward", percent)
 def lost(): return int(re.search(r"packets (\d+)", sh("nft list ruleset"))[1])

@@ -280,7 +280,7 @@ TEST_F(PacketTcpTest, WhoClosesFirstWaitsAMinute) {
   EXPECT_EQ(Flush(), "FPA 1 ack 1");
   const Segment fin{.sequence = 1, .ack = 2, .flags = kFin | kAck};
   EXPECT_EQ(Send(fin), "A 2 ack 2");
-  EXPECT_EQ(Send({.sequence = 2, .flags = kRst}), "");
+  EXPECT_EQ(Send({.sequence = 3, .flags = kRst}), "");
   EXPECT_EQ(Send(fin), "A 2 ack 2");
   peer().Wait(seconds(59));
   EXPECT_TRUE(peer().host().Claims(Transport::kTcp, port));
@@ -296,6 +296,49 @@ TEST_F(PacketTcpTest, ALaterSynMayEndTheWait) {
   Send({.sequence = 1, .ack = 2, .flags = kFin | kAck});
   EXPECT_EQ(Send({.sequence = 0, .flags = kSyn}), "A 2 ack 2");
   EXPECT_THAT(Send({.sequence = 9, .flags = kSyn}), testing::MatchesRegex("SA .* ack 10"));
+}
+
+TEST_F(PacketTcpTest, SoMayTheResetOfAClientWhoseSynWasTakenForAnOldOne) {
+  Open();
+  Close();
+  Flush();
+  Send({.sequence = 1, .ack = 2, .flags = kFin | kAck});
+  Send({.sequence = 2, .flags = kRst});
+  EXPECT_THAT(Send({.sequence = 0, .flags = kSyn}), testing::StartsWith("SA"));
+}
+
+TEST_F(PacketTcpTest, WhatWasReceivedOutlastsATimeout) {
+  Open();
+  Send({.sequence = 1, .ack = 1, .flags = kAck | kFin, .payload = "all of it"});
+  while (connection()->error() == 0) Next();
+  EXPECT_EQ(Read(), "all of it");
+}
+
+TEST_F(PacketTcpTest, APauseDoesNotUseUpTheKeepAliveProbes) {
+  Open();
+  EXPECT_EQ(peer().Describe(peer().Wait(std::chrono::hours(1))), "A 0 ack 1");
+  EXPECT_EQ(Next(), "75000: A 0 ack 1");
+}
+
+TEST_F(PacketTcpTest, PastTheBacklogACookieStandsForTheSyn) {
+  for (size_t i = 0; i < Tcp::kMaxHalfOpen; ++i) {
+    Send({.flags = kSyn});
+    ++peer().tuple().local.port;
+  }
+  Open({.window = 100, .mss = 1300, .window_shift = 4, .sack_permitted = true});
+  EXPECT_EQ(Write(5000), "A 1+1220 ack 1\nA 1221+380 ack 1");
+  EXPECT_EQ(Data(2, "b"), "A 1601 ack 1 sack 2-3");
+
+  ++peer().tuple().local.port;
+  peer().Synchronise(peer().Send({.flags = kSyn}).at(0));
+  EXPECT_EQ(Ack(2), "R 2");
+  peer().Wait(seconds(120));
+  EXPECT_EQ(Ack(1), "R 1");
+}
+
+TEST_F(PacketTcpTest, WithItsMemorySpentItOffersOnlyWhatItWillTake) {
+  peer().stack().tcp().LimitBuffers(0);
+  EXPECT_EQ(SegmentIn(peer().Send({.flags = kSyn}).at(0)).value().second.window, Budget::kGranted);
 }
 
 TEST_F(PacketTcpTest, ClosingWithBytesUnreadResets) {

@@ -8,7 +8,7 @@ namespace picket::packet {
 
 class Budget {
  public:
-  static constexpr size_t kBytes = size_t{64} << 20;
+  static constexpr size_t kUsual = size_t{64} << 20;
   static constexpr size_t kGranted = size_t{16} * 1024;
 
   // One buffer's part of it.
@@ -24,15 +24,18 @@ class Budget {
       bytes_ = bytes;
     }
     size_t bytes() const { return bytes_; }
-    bool spent() const { return budget_.used_ >= kBytes; }
-    bool ample() const { return budget_.used_ < kBytes / 2; }
+    bool spent() const { return budget_.used_ >= budget_.limit_; }
+    bool ample() const { return budget_.used_ < budget_.limit_ / 2; }
 
    private:
     Budget& budget_;
     size_t bytes_ = 0;
   };
 
+  void SetLimit(size_t bytes) { limit_ = bytes; }
+
  private:
+  size_t limit_ = kUsual;
   size_t used_ = 0;
 };
 

@@ -12,7 +12,6 @@ constexpr int kMostSyns = 7;
 constexpr int kMostSynAcks = 6;
 constexpr Duration kChallengeGap = std::chrono::milliseconds(500);
 
-constexpr uint16_t kSynWindow = 0xffff;
 constexpr uint8_t kMostShift = 14;
 // A peer that asked for less could make each byte cost a record and a frame.
 constexpr uint16_t kLeastMss = 256;
@@ -27,23 +26,23 @@ void Refuse(IpOutput& output, const Tuple& tuple, const Segment& segment) {
                              : Segment{0, segment.sequence + segment.length(), kRst | kAck});
 }
 
-Connection::Connection(TcpCommons& commons, const Tuple& tuple, const Segment* syn)
+Connection::Connection(TcpCommons& commons, const Tuple& tuple, const Segment* syn,
+                       std::optional<uint32_t> cookie)
     : commons_(commons),
       tuple_(tuple),
       state_(syn != nullptr ? State::kSynReceived : State::kSynSent),
       sender_(commons.to_send),
       receiver_(commons.to_receive),
+      syn_window_(receiver_.FirstWindow()),
       most_syns_(syn != nullptr ? kMostSynAcks : kMostSyns) {
   // RFC 6528. Both numbers grow from one connection to the next of the same tuple.
-  std::string name;
-  for (const Endpoint& end : {tuple.local, tuple.peer}) {
-    name += BytesOf(end.address);
-    Put16(name, end.port);
-  }
-  const uint64_t keyed = commons.context.Keyed(name);
-  ours_.initial = keyed + now().time_since_epoch() / kSequenceTick;
+  const uint64_t keyed = commons.context.Keyed(tuple.Bytes());
+  ours_.initial = cookie.value_or(keyed + now().time_since_epoch() / kSequenceTick);
   tick_offset_ = keyed >> 32;
   if (syn != nullptr) ReadSyn(*syn);
+}
+
+void Connection::Begin() {
   syn_sent_ = now();
   syns_ = 1;
   SendSyn();
@@ -52,7 +51,7 @@ Connection::Connection(TcpCommons& commons, const Tuple& tuple, const Segment* s
 void Connection::SendSyn() {
   const Result<Route> route = commons_.output.RouteTo(tuple_.peer.address);
   if (!route.ok()) return End(static_cast<int>(route.error()));
-  Segment syn{ours_.initial, 0, kSyn, kSynWindow};
+  Segment syn{ours_.initial, 0, kSyn, syn_window_};
   if (state_ == State::kSynReceived) {
     syn.flags |= kAck;
     syn.ack = theirs_.NumberOf(1);
@@ -72,7 +71,7 @@ void Connection::ReadSyn(const Segment& syn) {
   if (peer_shift_) peer_shift_ = std::min(*peer_shift_, kMostShift);
   peer_timestamp_ = syn.timestamps ? std::optional(syn.timestamps->value) : std::nullopt;
   peer_mss_ = std::max(syn.mss.value_or(tuple_.peer.address.is_v4() ? 536 : 1220), kLeastMss);
-  receiver_.Start(peer_shift_ ? Receiver::kWindowShift : 0, kSynWindow);
+  receiver_.Start(peer_shift_ ? Receiver::kWindowShift : 0, syn_window_);
 }
 
 void Connection::OnSegmentInSynSent(const Segment& segment) {
@@ -93,7 +92,7 @@ void Connection::OnSegmentInSynSent(const Segment& segment) {
 void Connection::Establish(const Segment& segment) {
   state_ = State::kOpen;
   news_ = true;
-  heard_ = now();
+  keep_alive_due_ = now() + kKeepAliveIdle;
   FitSegmentSize();
   const bool syn = segment.has(kSyn);
   sender_.Start(sack_, size_t{segment.window} << (syn ? 0 : peer_shift_.value_or(0)),
@@ -125,7 +124,7 @@ void Connection::OnSegment(const Segment& segment) {
   }
   if (!TakeAck(segment, position)) return Challenge();
 
-  heard_ = now();
+  keep_alive_due_ = now() + kKeepAliveIdle;
   keep_alives_ = 0;
   if (peer_timestamp_ && segment.timestamps && position <= acknowledged_) {
     peer_timestamp_ = segment.timestamps->value;
@@ -185,7 +184,7 @@ bool Connection::TakeAck(const Segment& segment, Position position) {
   sender_.OnAck(ack, now());
   if (ack.position > before) {
     soft_error_ = 0;
-    news_ |= std::exchange(write_blocked_, false) || (sender_.finished() && sender_.delivered());
+    news_ |= std::exchange(write_blocked_, false) || (sender_.finished() && sender_.owed() == 0);
   }
   return true;
 }
@@ -243,9 +242,7 @@ void Connection::Emit() {
   }
 }
 
-Time Connection::KeepAliveTime() const {
-  return sender_.delivered() ? heard_ + kKeepAliveIdle + keep_alives_ * kKeepAliveGap : kNever;
-}
+Time Connection::KeepAliveTime() const { return sender_.delivered() ? keep_alive_due_ : kNever; }
 
 Time Connection::deadline() const {
   if (state_ == State::kClosed) return kNever;
@@ -265,10 +262,11 @@ void Connection::RunTimers() {
   if (now() - kOrphanTime >= orphaned_at_) return Reset();
   Sender::Verdict verdict = sender_.OnTimer(now());
   if (now() >= KeepAliveTime()) {
+    keep_alive_due_ = now() + kKeepAliveGap;  // From now, since we may have been paused.
     verdict = keep_alives_++ < kKeepAliveProbes ? Sender::Verdict::kProbeWindow
                                                 : Sender::Verdict::kGiveUp;
   }
-  if (verdict == Sender::Verdict::kGiveUp) return Reset(timed_out);
+  if (verdict == Sender::Verdict::kGiveUp) return Abort(timed_out);
   // The peer must answer a number that it has had already.
   if (verdict == Sender::Verdict::kProbeWindow) SendAck(sender_.acknowledged() - 1);
 }
@@ -338,8 +336,12 @@ void Connection::Close() {
   orphaned_at_ = now();
 }
 
-void Connection::Reset(int error) {
+void Connection::Reset() {
   receiver_.Discard();
+  Abort(ECONNABORTED);
+}
+
+void Connection::Abort(int error) {
   if (state_ == State::kClosed) return;
   if (state_ != State::kSynSent) {
     Segment reset = Acknowledging(sender_.bare_position());

@@ -36,11 +36,14 @@ class Connection {
   // How long one that nobody holds waits for the peer's FIN.
   static constexpr Duration kOrphanTime = std::chrono::seconds(60);
 
-  // Answers `syn` if there is one, and else sends its own.
-  Connection(TcpCommons& commons, const Tuple& tuple, const Segment* syn);
+  // `syn` is the peer's, if it has dialled. A `cookie` takes the place of our first number.
+  Connection(TcpCommons& commons, const Tuple& tuple, const Segment* syn,
+             std::optional<uint32_t> cookie = std::nullopt);
 
   // For Tcp.
 
+  // Sends our SYN. Not for one that a cookie has brought back.
+  void Begin();
   void OnSegment(const Segment& segment);
   void OnComplaint(const Complaint& complaint);
   // Runs the timers that are due, and sends what can be sent.
@@ -61,10 +64,13 @@ class Connection {
   // Empty at the end.
   Result<std::string_view> Read(size_t limit, bool peek);
   void Shutdown() { sender_.Finish(); }
+  // Bytes that the peer has yet to acknowledge, and whether it has those and our FIN.
+  size_t owed() const { return state_ == State::kClosed ? 0 : sender_.owed(); }
   bool delivered() const { return state_ == State::kClosed || sender_.delivered(); }
   // It goes on until the peer has all, unless something is unread.
   void Close();
-  void Reset(int error = ECONNABORTED);
+  // Nothing may be read after this.
+  void Reset();
 
  private:
   Time now() const { return commons_.context.now; }
@@ -87,6 +93,8 @@ class Connection {
   Segment Acknowledging(Position position);
   void SendAck(Position position);
   void SendData(Range range);
+  // Tells the peer. What has been received can still be read.
+  void Abort(int error);
   void End(int error);
 
   TcpCommons& commons_;
@@ -110,6 +118,7 @@ class Connection {
   std::optional<uint32_t> peer_timestamp_ = 0;
   uint16_t peer_mss_ = 0;
   uint32_t tick_offset_ = 0;
+  uint16_t syn_window_;
   Time syn_sent_;
   int syns_ = 0;
   int most_syns_ = 0;
@@ -120,7 +129,7 @@ class Connection {
   // Its user answers at once, so an ACK can wait to go with the answer.
   bool conversing_ = false;
   Time data_heard_;
-  Time heard_;
+  Time keep_alive_due_;
   Time next_challenge_;
   int keep_alives_ = 0;
 };

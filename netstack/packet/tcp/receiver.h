@@ -23,6 +23,7 @@ class Receiver {
 
   explicit Receiver(Budget& budget) : share_(budget) {}
 
+  uint16_t FirstWindow() const { return share_.spent() ? Budget::kGranted : 0xffff; }
   // `offered` is the window of our SYN.
   void Start(uint8_t shift, size_t offered);
 

@@ -76,6 +76,15 @@ void PutOptions(std::string& header, const Segment& segment) {
 
 }  // namespace
 
+std::string Tuple::Bytes() const {
+  std::string bytes;
+  for (const Endpoint& end : {local, peer}) {
+    bytes += BytesOf(end.address);
+    Put16(bytes, end.port);
+  }
+  return bytes;
+}
+
 std::optional<std::pair<Tuple, Segment>> ParseSegment(const Datagram& datagram) {
   const std::string_view bytes = datagram.payload;
   if (bytes.size() < kTcpHeaderSize) return std::nullopt;

@@ -20,6 +20,7 @@ struct Tuple {
   Endpoint local;
   Endpoint peer;
 
+  std::string Bytes() const;
   bool operator==(const Tuple&) const = default;
   template <typename Hash>
   friend Hash AbslHashValue(Hash hash, const Tuple& tuple) {

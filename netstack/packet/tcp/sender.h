@@ -51,6 +51,8 @@ class Sender {
   size_t largest_window() const { return largest_window_; }
   bool finished() const { return finished_; }
   bool fin_sent() const { return next_ > buffer_.end(); }
+  // Bytes that the peer has yet to acknowledge.
+  size_t owed() const { return std::max<Position>(buffer_.end() - acknowledged_, 0); }
   // Whether the peer has all that there is, and the FIN if there is one.
   bool delivered() const { return acknowledged_ == end(); }
 

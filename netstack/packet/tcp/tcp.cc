@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "netstack/packet/bytes.h"
+#include "netstack/packet/tcp/cookie.h"
 
 namespace picket::packet {
 namespace {
@@ -12,8 +13,9 @@ constexpr uint16_t kFirstKernelPort = 32768;
 }  // namespace
 
 struct Tcp::Record {
-  Record(TcpCommons& commons, const Tuple& tuple, const Segment* syn)
-      : connection(commons, tuple, syn) {}
+  Record(TcpCommons& commons, const Tuple& tuple, const Segment* syn,
+         std::optional<uint32_t> cookie)
+      : connection(commons, tuple, syn, cookie) {}
 
   Connection connection;
   uint64_t serial = 0;
@@ -67,7 +69,8 @@ Result<uint16_t> Tcp::ChoosePort(Tuple tuple) {
     for (uint32_t i = 0; count > 0 && i < count + kChoosyTries; ++i) {
       tuple.local.port = first + (random % count + i) % count;
       if (connections_.contains(tuple)) continue;
-      if (i < kChoosyTries ? !time_wait_.Has(tuple) : time_wait_.Vacate(tuple)) {
+      if (i < kChoosyTries ? time_wait_.Has(tuple) : !time_wait_.Vacate(tuple)) continue;
+      if (commons_.context.outside.Reserve(Transport::kTcp, tuple.local.port)) {
         return uint16_t{tuple.local.port};
       }
     }
@@ -75,9 +78,10 @@ Result<uint16_t> Tcp::ChoosePort(Tuple tuple) {
   return Errno{EADDRNOTAVAIL};
 }
 
-Tcp::Shared Tcp::Add(const Tuple& tuple, const Segment* syn) {
+Tcp::Shared Tcp::Add(const Tuple& tuple, const Segment* syn, std::optional<uint32_t> cookie) {
   ports_.Hold(tuple.local.port);
-  Shared record = std::make_shared<Record>(commons_, tuple, syn);
+  Shared record = std::make_shared<Record>(commons_, tuple, syn, cookie);
+  if (!cookie) record->connection.Begin();
   record->serial = ++last_serial_;
   connections_[tuple] = record;
   Touch(record);
@@ -103,8 +107,29 @@ void Tcp::OnStray(const Tuple& tuple, const Segment& segment) {
   if (time_wait_.OnSegment(tuple, segment)) return;
   const bool opens = (segment.flags & (kSyn | kAck | kRst | kFin)) == kSyn;
   const bool listened = ports_.Find(tuple.local, tuple.peer) != nullptr;
+  if (listened && RedeemCookie(tuple, segment)) return;
   if (!listened || segment.has(kAck)) return Refuse(commons_.output, tuple, segment);
-  if (opens && tuple.peer.port != 0) Enqueue(*Add(tuple, &segment), half_open_, kMaxHalfOpen);
+  if (opens && tuple.peer.port != 0) OnSyn(tuple, segment);
+}
+
+void Tcp::OnSyn(const Tuple& tuple, const Segment& syn) {
+  if (half_open_.size() < kMaxHalfOpen) return Enqueue(*Add(tuple, &syn), half_open_);
+  cookies_until_ = commons_.context.now + std::chrono::minutes(2);
+  Connection(commons_, tuple, &syn, CookieFor(commons_.context, tuple, syn)).Begin();
+}
+
+// Only while some are about, since each try is a chance to guess one.
+bool Tcp::RedeemCookie(const Tuple& tuple, const Segment& ack) {
+  if (commons_.context.now >= cookies_until_ || (ack.flags & (kSyn | kAck | kRst)) != kAck) {
+    return false;
+  }
+  const std::optional<Segment> syn = SynOfCookie(commons_.context, tuple, ack);
+  if (!syn) return false;
+  const Shared record = Add(tuple, &*syn, ack.ack - 1);
+  record->connection.OnSegment(ack);
+  Accept(record);
+  Review(record);
+  return true;
 }
 
 void Tcp::Accept(const Shared& record) {
@@ -131,17 +156,25 @@ void Tcp::Abandon(const Shared& record) {
   record->connection.Close();
   Touch(record);
   Review(record);
-  if (record->listed) Enqueue(*record, orphans_, kMaxOrphans);
+  if (record->listed) Enqueue(*record, orphans_);
+  if (orphans_.size() <= kMaxOrphans) return;
+  orphans_.front()->connection.Reset();
+  Remove(*orphans_.front());
 }
 
-void Tcp::Enqueue(Record& record, Queue& queue, size_t limit) {
+bool Tcp::closing() const {
+  return std::ranges::any_of(orphans_,
+                             [](const Record* one) { return !one->connection.delivered(); });
+}
+
+void Tcp::LimitBuffers(size_t bytes) {
+  commons_.to_send.SetLimit(bytes);
+  commons_.to_receive.SetLimit(bytes);
+}
+
+void Tcp::Enqueue(Record& record, Queue& queue) {
   record.queue = &queue;
   record.place = queue.insert(queue.end(), &record);
-  if (queue.size() <= limit) return;
-  Record& oldest = *queue.front();
-  // A half-open one's peer is most likely made up, and is told nothing.
-  if (&queue == &orphans_) oldest.connection.Reset();
-  Remove(oldest);
 }
 
 void Tcp::Dequeue(Record& record) {

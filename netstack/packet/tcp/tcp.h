@@ -16,9 +16,8 @@ class Tcp {
   struct Record;
 
  public:
-  // Past these, the oldest is dropped. A true client is done before so many more SYNs have come.
-  static constexpr size_t kMaxHalfOpen = 1024;
-  static constexpr size_t kMaxOrphans = 4096;
+  static constexpr size_t kMaxHalfOpen = 1024;  // Further SYNs are answered with cookies.
+  static constexpr size_t kMaxOrphans = 4096;   // The oldest is then reset.
 
   // The user's hold on a connection, which closes when this is destroyed.
   class Handle {
@@ -53,6 +52,11 @@ class Tcp {
   // Lets Connect go on to Linux's own range of ports, once all those above it are taken.
   void UseKernelPortsToo() { kernel_ports_too_ = true; }
 
+  // For each direction.
+  void LimitBuffers(size_t bytes);
+  // Whether a connection that nobody holds has yet to get its data or its FIN acknowledged.
+  bool closing() const;
+
   std::vector<Accepted> TakeAccepted() { return std::exchange(accepted_, {}); }
   // The tags of the connections that have news, each once.
   std::vector<uint64_t> TakeNews();
@@ -69,11 +73,13 @@ class Tcp {
   using Queue = std::list<Record*>;  // The oldest first.
 
   Result<uint16_t> ChoosePort(Tuple tuple);
-  Shared Add(const Tuple& tuple, const Segment* syn);
+  Shared Add(const Tuple& tuple, const Segment* syn, std::optional<uint32_t> cookie = std::nullopt);
   void OnStray(const Tuple& tuple, const Segment& segment);
+  void OnSyn(const Tuple& tuple, const Segment& syn);
+  bool RedeemCookie(const Tuple& tuple, const Segment& ack);
   void Accept(const Shared& record);
   void Abandon(const Shared& record);
-  void Enqueue(Record& record, Queue& queue, size_t limit);
+  static void Enqueue(Record& record, Queue& queue);
   static void Dequeue(Record& record);
   void Touch(const Shared& record);
   // After anything that may have changed it.
@@ -89,6 +95,7 @@ class Tcp {
   // A connection may be woken before its deadline, so that most segments need not move it here.
   std::map<std::pair<Time, uint64_t>, Shared> timers_;
   Queue half_open_;
+  Time cookies_until_;
   Queue orphans_;
   std::vector<Shared> touched_;
   std::vector<Shared> news_;

@@ -18,7 +18,11 @@ bool TimeWait::OnSegment(const Tuple& tuple, const Segment& segment) {
   const auto found = by_tuple_.find(tuple);
   if (found == by_tuple_.end()) return false;
   const Place entry = found->second;
-  if (segment.has(kRst)) return true;  // RFC 1337.
+  if (segment.has(kRst)) {
+    // As Linux does, in spite of RFC 1337. It is how a new client behind the same NAT gets in.
+    if (segment.sequence == entry->next_to_receive) Remove(entry);
+    return true;
+  }
   if (segment.has(kSyn) && !segment.has(kAck)) {
     // RFC 6191.
     const bool by_time = segment.timestamps && entry->peer_timestamp &&
