@@ -99,7 +99,9 @@ void View::Added(const NodePtr& directory, const std::string& name, const NodePt
   }
   Moved(*node, directory, name);
   if (!node->is_directory() && !node->is_symlink()) return;
-  node->cache_slot_ = cache_next_++ % kCachedNodes;
+  // A process's directory is large, and is not asked for again once the process has gone.
+  constexpr size_t kSlotsForProc = 64;
+  node->cache_slot_ = cache_next_++ % (node->mount().type == "proc" ? kSlotsForProc : kCachedNodes);
   if (cache_.size() < kCachedNodes) cache_.emplace_back();
   cache_[node->cache_slot_] = node;
 }
