@@ -1,12 +1,26 @@
 #include "sentry/open_files.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/strings.h"
 #include "fs/host_file.h"
 
 namespace picket::sentry {
+namespace {
+
+// The kernel gives out the lowest free number, so a high one says that few are left.
+bool FewAreFreeAbove(int fd) {
+  static const rlim_t kLimit = [] {
+    rlimit files{RLIM_INFINITY, RLIM_INFINITY};
+    getrlimit(RLIMIT_NOFILE, &files);
+    return files.rlim_cur;
+  }();
+  return static_cast<rlim_t>(fd) > kLimit / 4 * 3;
+}
+
+}  // namespace
 
 OpenFiles::Key OpenFiles::KeyOf(const struct statx& info) {
   return {info.stx_ino, fs::FileId::Of(info).device, info.stx_mnt_id};
@@ -22,7 +36,8 @@ Result<OpenFile*> OpenFiles::Insert(int fd) {
   std::shared_ptr<OpenFile>& file = files_[key];
   if (!file) {
     file = std::make_shared<OpenFile>();
-    ++pressure_;
+    // The note of a FIFO or of a removed file holds one of our descriptors until it is swept.
+    pressure_ += FewAreFreeAbove(fd) ? sweep_after_ / 8 : 1;
   }
   file->sweeps_unseen = 0;
   file->id = fs::FileId::Of(info);
