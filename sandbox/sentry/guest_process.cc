@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <linux/keyctl.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -37,6 +38,13 @@ Result<> TakeStreams(const GuestStart& start) {
   return Succeeded(close_range(3, ~0U, CLOSE_RANGE_CLOEXEC));
 }
 
+// No namespace covers the caller's session key ring. Where we may not make the call, as under a
+// container engine, neither may the guest.
+Result<> LeaveKeyRing() {
+  const Result<> left = Succeeded(syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, nullptr));
+  return left.Is(ENOSYS) || left.Is(EPERM) ? Ok{} : left;
+}
+
 Result<> BecomeGuest(const GuestStart& start) {
   TRY(Succeeded(chdir("/")));
   TRY(TakeStreams(start));
@@ -55,6 +63,8 @@ absl::Status EnterLoader(const GuestStart& start, int channel, std::vector<char*
                          std::vector<char*> environment) {
   constexpr std::string_view kWhat = "cannot set up the guest's first process";
   TRY_STATUS(Explain(ReceiveMessage(channel, kMaxMessage), kWhat));
+  TRY_STATUS(Explain(LeaveKeyRing(),
+                     "cannot give the guest its own key ring (raise the sysctl kernel.keys.maxkeys)"));
   TRY_STATUS(Explain(BecomeGuest(start), kWhat));
   const bool notify = start.spec.platform() == wire::Spec::NOTIFY;
   const Errno error =
