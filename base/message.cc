@@ -41,6 +41,7 @@ Result<Message> ReceiveMessage(int socket, size_t limit, int flags) {
   if (header.msg_controllen >= kControlSize && control.type == SCM_RIGHTS) {
     message.fd = OwnedFd(control.fd);
   }
+  if ((header.msg_flags & MSG_CTRUNC) != 0 && header.msg_controllen == 0) return Errno{EMFILE};
   if ((header.msg_flags & (MSG_TRUNC | MSG_CTRUNC)) != 0) return Errno{EMSGSIZE};
   if (size == 0) return Errno{EPIPE};
   message.bytes.resize(size);

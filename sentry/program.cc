@@ -143,6 +143,7 @@ FoundCommand FindCommand(Task& task, const std::string& command, const std::stri
   FoundCommand failure{.error = Errno{ENOENT}};
   for (const std::string& path : Candidates(command, search_path)) {
     const Result<fs::NodePtr> file = Find(task, path);
+    if (file.Is(EMFILE) || file.Is(ENFILE) || file.Is(ENOMEM)) return {path, file.error()};
     // A folder of PATH that cannot be searched is passed over, like one that is missing.
     if (!file.ok() && (path != command || file.Is(ENOENT) || file.Is(ENOTDIR))) continue;
     const Result<Program> program = file.ok() ? PrepareProgram(task, *file, {path}) : file.error();

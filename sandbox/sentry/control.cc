@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "base/message.h"
+#include "base/status.h"
 #include "base/strings.h"
 #include "sentry/command_guard.h"
 #include "sentry/evidence.h"
@@ -26,6 +27,10 @@ std::string Abridged(const absl::Status& status) { return Cat(status.message().s
 
 ReceivedCommand ReceiveCommand() {
   Result<Message> message = ReceiveMessage(wire::kControlFd, kMaxCommand);
+  if (message.Is(EMFILE)) {
+    ReportFailure(wire::Report::Failed::SETUP,
+                  ErrnoStatus(message.error(), "the sentry cannot take a command"));
+  }
   wire::Command command;
   if (!message.ok() || !command.ParseFromString(message->bytes)) _exit(1);
   return {std::move(command), std::move(message->fd)};
