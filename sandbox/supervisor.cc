@@ -84,6 +84,7 @@ class Supervisor {
     Outcome outcome = outcome_ ? *std::move(outcome_) : DiedSilently(status);
     if (timed_out_) outcome.kind = Outcome::Kind::kTimedOut;
     outcome.hurried = timed_out_ || EndedBySignal(outcome);
+    if (!failure_.ok()) outcome.message = Cat(failure_.message());
     if (residence_ != nullptr) failure_.Update(residence_->Close(outcome));
     if (gate_) DrainGate(*gate_, outcome);
     if (!failure_.ok()) outcome = {.message = Cat(failure_.message()), .hurried = outcome.hurried};

@@ -75,7 +75,10 @@ absl::Status Link::Advance(Patience patience) {
     }
     packet = ReceivePacket(fd());
   }
-  if (packet.Is(EPIPE)) return absl::UnavailableError(Cat("sandbox ", name_, " has stopped"));
+  if (packet.Is(EPIPE)) {
+    return absl::UnavailableError(
+        Cat("sandbox ", name_, " has stopped; `picket show ", name_, "` has its last messages"));
+  }
   Message message = TRY_STATUS(Explain(std::move(packet), "cannot hear sandbox " + name_));
   if (!reply_.ParseFromString(message.bytes)) return absl::InternalError("a reply is malformed");
   descriptor_ = std::move(message.fd);

@@ -68,9 +68,10 @@ absl::Status Residence::Close(Outcome& outcome) {
     outcome = {.kind = Outcome::Kind::kExited, .stats = std::move(outcome.stats)};
   }
   const bool expired = outcome.kind == Outcome::Kind::kTimedOut;
+  const std::string why = Cat(expired ? "the sandbox has expired" : "the sandbox has stopped",
+                              outcome.message.empty() ? "" : ": ", outcome.message);
   for (auto& [id, session] : sessions_) {
-    session.OnEnded({Outcome::Kind::kSignaled, SIGKILL,
-                     expired ? "the sandbox has expired" : "the sandbox has stopped"});
+    session.OnEnded({Outcome::Kind::kSignaled, SIGKILL, why});
     failure_.Update(session.Finish());
   }
   sessions_.clear();
