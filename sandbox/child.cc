@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -93,13 +94,17 @@ absl::StatusOr<Child> Child::Clone(const IdMaps* maps, unsigned long namespaces,
 
   Child child(static_cast<pid_t>(*pid), OwnedFd(pidfd));
   gate.theirs = OwnedFd();
-  if (maps != nullptr) {
-    const Result<> mapped = WriteMaps(child.pid_, *maps);
-    if (!mapped.ok()) return NamespaceError(mapped.error(), "cannot map the sandbox's user ids");
+  const Result<> mapped = maps != nullptr ? WriteMaps(child.pid_, *maps) : Ok{};
+  const Result<> sent = mapped.ok() ? SendMessage(gate.ours.get(), "!") : mapped;
+  const Result<Message> answer = sent.ok() ? ReceiveMessage(gate.ours.get(), 1) : sent.error();
+  if (answer.ok()) return child;
+  // It exits when the gate closes, unless it has been killed, which then explains the rest.
+  shutdown(gate.ours.get(), SHUT_RDWR);
+  if (const Result<int> status = child.Reap(); status.ok() && WIFSIGNALED(*status)) {
+    return absl::InternalError(Cat(kWhat, ": it ", DescribeWaitStatus(*status)));
   }
-  TRY_STATUS(Explain(SendMessage(gate.ours.get(), "!"), kWhat));
-  TRY_STATUS(Explain(ReceiveMessage(gate.ours.get(), 1), kWhat));
-  return child;
+  if (!mapped.ok()) return NamespaceError(mapped.error(), "cannot map the sandbox's user ids");
+  return ErrnoStatus(answer.error(), kWhat);
 }
 
 Child::~Child() {
