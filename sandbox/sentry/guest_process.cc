@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -63,8 +64,9 @@ absl::Status EnterLoader(const GuestStart& start, int channel, std::vector<char*
                          std::vector<char*> environment) {
   constexpr std::string_view kWhat = "cannot set up the guest's first process";
   TRY_STATUS(Explain(ReceiveMessage(channel, kMaxMessage), kWhat));
-  TRY_STATUS(Explain(LeaveKeyRing(),
-                     "cannot give the guest its own key ring (raise the sysctl kernel.keys.maxkeys)"));
+  TRY_STATUS(
+      Explain(LeaveKeyRing(),
+              "cannot give the guest its own key ring (raise the sysctl kernel.keys.maxkeys)"));
   TRY_STATUS(Explain(BecomeGuest(start), kWhat));
   const bool notify = start.spec.platform() == wire::Spec::NOTIFY;
   const Errno error =
@@ -116,6 +118,19 @@ Result<> MapIds(int proc, pid_t pid, const wire::Spec& spec) {
   return map("gid_map", spec.process().gid(), spec.host_identity().guest_gid());
 }
 
+// A step of the start fails in its own way if a child has been killed, which is then the cause. The
+// child may still be on its way out.
+absl::Status UnlessKilled(absl::Status failure) {
+  constexpr int kLooks = 20;
+  for (int look = 0; look < kLooks && !failure.ok(); ++look) {
+    siginfo_t end{};
+    if (waitid(P_ALL, 0, &end, WEXITED | WNOHANG) != 0 || end.si_code == CLD_EXITED) break;
+    if (end.si_code == CLD_KILLED) return absl::InternalError("the guest was killed as it started");
+    usleep(5000);
+  }
+  return failure;
+}
+
 }  // namespace
 
 absl::StatusOr<GuestProcess> GuestProcess::Fork(
@@ -131,17 +146,18 @@ absl::StatusOr<GuestProcess> GuestProcess::Fork(
   }
   channel.theirs = {};
   GuestProcess guest(platform::Tid{pid}, std::move(channel.ours));
-  Message first = TRY_STATUS(Explain(ReceiveMessage(guest.channel_.get(), kMaxMessage), kWhat));
-  if (first.bytes != kReady) return absl::InternalError(first.bytes);
-  guest.proc_ = std::move(first.fd);
+  Result<Message> first = ReceiveMessage(guest.channel_.get(), kMaxMessage);
+  if (!first.ok()) return UnlessKilled(ErrnoStatus(first.error(), kWhat));
+  if (first->bytes != kReady) return UnlessKilled(absl::InternalError(first->bytes));
+  guest.proc_ = std::move(first->fd);
   return guest;
 }
 
 absl::StatusOr<GuestProcess> GuestProcess::Start(const GuestStart& start, int sentry_proc) {
   GuestProcess guest =
       TRY_STATUS(Fork(CLONE_NEWPID, [&](int channel) { return RunInit(start, channel); }));
-  TRY_STATUS(
-      Explain(MapIds(sentry_proc, HostPid(guest.tid_), start.spec), "cannot map the guest's user"));
+  const Result<> mapped = MapIds(sentry_proc, HostPid(guest.tid_), start.spec);
+  if (!mapped.ok()) return UnlessKilled(ErrnoStatus(mapped.error(), "cannot map the guest's user"));
   return guest;
 }
 
@@ -151,9 +167,11 @@ absl::StatusOr<GuestProcess> GuestProcess::StartSpawner(const GuestStart& start,
 }
 
 absl::Status GuestProcess::Proceed(platform::Platform& platform) {
-  TRY_STATUS(
-      Explain(platform.Attach(tid_), "cannot trace the guest (`picket doctor` names the remedy)"));
-  return Explain(SendMessage(channel_.get(), "go"), "the guest's first process has gone").status();
+  constexpr std::string_view kUntraced =
+      "cannot trace the guest (`picket doctor` names the remedy)";
+  TRY_STATUS(UnlessKilled(Explain(platform.Attach(tid_), kUntraced).status()));
+  return UnlessKilled(
+      Explain(SendMessage(channel_.get(), "go"), "the guest's first process has gone").status());
 }
 
 absl::Status GuestProcess::AwaitLoader(platform::Platform& platform) {
@@ -161,7 +179,8 @@ absl::Status GuestProcess::AwaitLoader(platform::Platform& platform) {
   const Result<Message> reason = ReceiveMessage(channel_.get(), kMaxMessage, MSG_DONTWAIT);
   if (reason.ok()) return absl::InternalError(reason->bytes);
   return absl::InternalError(
-      "cannot run the loader: the arguments may be too long, or a security module forbids it");
+      "cannot run the loader: the arguments are too long, a security module forbids it, or it was "
+      "killed");
 }
 
 }  // namespace picket::sandbox
