@@ -8,6 +8,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/probes/CMakeLists.txt)
   add_subdirectory(probes)
 endif()
+add_subdirectory(open_sentry)
 
 # Tests spend their time in other processes, and take three times as long to compile optimised.
 add_compile_options(-O0 -U_FORTIFY_SOURCE)
