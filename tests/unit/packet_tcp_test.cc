@@ -152,6 +152,14 @@ TEST_F(PacketTcpTest, ALostTailIsProbedBeforeTheTimeout) {
   EXPECT_EQ(Next(), "22: PA 2001+1000 ack 1");
 }
 
+TEST_F(PacketTcpTest, WhatFollowsALoneSegmentGetsItsTimeBeforeAProbe) {
+  Open();
+  Write(16);
+  peer().Wait(milliseconds(150));
+  Write(2000);
+  EXPECT_EQ(Next(), "22: PA 1017+1000 ack 1");
+}
+
 TEST_F(PacketTcpTest, SlowStartDoubles) {
   Open();
   const auto segments = [](const std::string& sent) { return std::ranges::count(sent, '+'); };

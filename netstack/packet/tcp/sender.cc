@@ -195,6 +195,9 @@ std::optional<Range> Sender::NextNew(size_t allowance, Time now) {
     timer_start_ = now;
     backoff_ = 0;
   }
+  // A lone segment had a long wait for its probe. The short one counts from now, or it may be over.
+  const Position lone_end = acknowledged_ + static_cast<Position>(segment_size_);
+  if (ProbeTime() != kNever && next_ <= lone_end && range.end > lone_end) timer_start_ = now;
   board_.Add(range, now);
   next_ = range.end;
   return range;
