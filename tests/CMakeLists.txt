@@ -46,9 +46,11 @@ endforeach()
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
 add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC picket_base GTest::gmock GTest::gtest)
+# The sanitizers cannot run in a static or confined program, so their tests start the ordinary ones.
+set(programs_folder $<IF:$<BOOL:${PICKET_FUZZ}>,${PROJECT_SOURCE_DIR}/build,${PROJECT_BINARY_DIR}>)
 set_source_files_properties(
   support/stage.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_DEFINITIONS
-  "PICKET_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";PICKET_BUILD_DIR=\"${PROJECT_BINARY_DIR}\"")
+  "PICKET_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";PICKET_BUILD_DIR=\"${programs_folder}\"")
 file(STRINGS ${PROJECT_SOURCE_DIR}/cmake/libraries.h headers REGEX "^#include")
 list(TRANSFORM headers REPLACE "#include " "")
 target_precompile_headers(test_support PRIVATE ${headers} <gmock/gmock.h>)
@@ -64,6 +66,9 @@ endfunction()
 
 picket_tests(unit_tests unit/*.cc)
 target_link_libraries(unit_tests PRIVATE fuzz_targets ${libraries})
+if(PICKET_FUZZ)
+  return()
+endif()
 add_dependencies(unit_tests picket-gate)
 
 picket_tests(e2e_tests e2e/*.cc *_test.cc)

@@ -55,6 +55,17 @@ memcpy:
     rep movsb
     ret
 
+// What Clang calls to clear a structure.
+    .globl memset
+    .hidden memset
+memset:
+    mov %rdi, %r8
+    mov %esi, %eax
+    mov %rdx, %rcx
+    rep stosb
+    mov %r8, %rax
+    ret
+
 // A patched site jumps to its stub. Only %rcx and %r11 are free there, as `syscall` destroys them.
     .balign 8
     .globl kLaneStubs

@@ -180,9 +180,9 @@ Seeds SampleConnections() {
   return {"\0\xe8\3"s + "\4\x10\x27" + "\0\x20\0\3\0\xeb\3\0\0\0\0"s + "\5\xff\0\3\xff\0"s};
 }
 
-const fuzz::Target kHeaders("packet-headers", ParseHeaders, SampleHeaders);
-const fuzz::Target kFrames("packet-frames", ReceiveFrames, SampleTurns);
-const fuzz::Target kConnection("packet-connection", DriveConnection, SampleConnections);
+const fuzz::Target kHeaders("packet-headers", {{ParseHeaders, SampleHeaders}});
+const fuzz::Target kFrames("packet-frames", {{ReceiveFrames, SampleTurns}});
+const fuzz::Target kConnection("packet-connection", {{DriveConnection, SampleConnections}});
 
 }  // namespace
 }  // namespace picket::packet::test

@@ -15,19 +15,27 @@ namespace picket::fuzz {
 
 using Seeds = std::vector<std::string>;
 
-// Defining one at namespace scope lists it.
-struct Target {
-  Target(const char* name, void (*runner)(std::string_view), Seeds (*seeder)())
-      : run(runner), seeds(seeder) {
-    All()[name] = this;
-  }
-  static std::map<std::string, const Target*>& All() {
-    static std::map<std::string, const Target*> all;
-    return all;
-  }
-
+// One parser, or a few that belong together.
+struct Part {
   void (*run)(std::string_view input);
   Seeds (*seeds)();  // Inputs that get far.
+};
+
+// Defining one at namespace scope lists it. With several parts, an input's first byte chooses.
+class Target {
+ public:
+  // `quick_runs` is how many inputs the unit tests can try in about a second.
+  Target(const char* name, std::vector<Part> parts, int quick_runs = 2000);
+  static std::map<std::string, const Target*>& All();
+
+  // Only in a process that has called Isolate.
+  void Run(std::string_view input) const;
+  Seeds MakeSeeds() const;
+  int quick_runs() const { return quick_runs_; }
+
+ private:
+  std::vector<Part> parts_;
+  int quick_runs_;
 };
 
 inline void Require(bool holds, const char* what) {
@@ -53,6 +61,14 @@ class Input {
   }
   // What Piece has made.
   std::string_view TakePiece() { return Bytes(Take<uint16_t>()); }
+  std::string_view TakeRest() { return Bytes(rest_.size()); }
+  // A Protobuf message in a piece. One that is malformed keeps the fields before the fault.
+  template <typename Message>
+  Message TakeMessage() {
+    Message message;
+    message.ParseFromString(std::string(TakePiece()));
+    return message;
+  }
 
  private:
   std::string_view rest_;
@@ -61,5 +77,7 @@ class Input {
 inline std::string Piece(std::string_view bytes) {
   return Encode(static_cast<uint16_t>(bytes.size())).append(bytes);
 }
+
+inline std::string Byte(size_t value) { return Encode(static_cast<uint8_t>(value)); }
 
 }  // namespace picket::fuzz

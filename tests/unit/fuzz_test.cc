@@ -1,13 +1,16 @@
-// Tries each fuzz target on its seeds, and on the same few thousand mutations of them each time.
+// Tries each fuzz target on its seeds, and on the same mutations of them each time.
 
 #include <gtest/gtest.h>
 
 #include <random>
 
+#include "tests/fuzz/isolation.h"
 #include "tests/fuzz/target.h"
 
 namespace picket::fuzz {
 namespace {
+
+constexpr int kNoNamespaces = 77;
 
 std::vector<std::string> TargetNames() {
   std::vector<std::string> names;
@@ -33,13 +36,21 @@ using FuzzDeathTest = testing::TestWithParam<std::string>;
 TEST_P(FuzzDeathTest, SurvivesMutatedSeeds) {
   const Target& target = *Target::All().at(GetParam());
   const auto run = [&target] {
-    const Seeds seeds = target.seeds();
-    for (const std::string& seed : seeds) target.run(seed);
+    if (!Isolate().ok()) _exit(kNoNamespaces);
+    const Seeds seeds = target.MakeSeeds();
+    for (const std::string& seed : seeds) target.Run(seed);
     std::mt19937 random;
-    for (int i = 0; i < 2000; ++i) target.run(Mutated(seeds, random));
+    for (int i = 0; i < target.quick_runs(); ++i) target.Run(Mutated(seeds, random));
     exit(0);
   };
-  EXPECT_EXIT(run(), testing::ExitedWithCode(0), "");
+  bool isolated = true;
+  const auto survived = [&isolated](int status) {
+    isolated = !testing::ExitedWithCode(kNoNamespaces)(status);
+    return status == 0 || !isolated;
+  };
+  // GoogleTest would catch an exception, and has lost its pipe by then.
+  EXPECT_EXIT([&run]() noexcept { run(); }(), survived, "");
+  if (!isolated) GTEST_SKIP() << "This host refuses the user namespace that a target runs in.";
 }
 
 INSTANTIATE_TEST_SUITE_P(, FuzzDeathTest, testing::ValuesIn(TargetNames()), [](const auto& test) {

@@ -1,0 +1,25 @@
+# shellcheck shell=bash
+# The build with AddressSanitizer and UndefinedBehaviorSanitizer, which scripts/fuzz and
+# scripts/test-sanitized share.
+# shellcheck source=scripts/common.sh
+source "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/common.sh"
+
+sanitized=$checkout/build-fuzz
+
+# compile_sanitized TARGET
+compile_sanitized() {
+  install_packages "${product_packages[@]}" "${test_libraries[@]}" clang-22 libclang-rt-22-dev
+  configure "$sanitized" -DCMAKE_CXX_COMPILER=clang++-22 -DPICKET_FUZZ=ON -DPICKET_TESTS=ON
+  compile "$sanitized" "$1"
+}
+
+# build_sanitized TARGET
+build_sanitized() {
+  can_write "$sanitized" || fail "cannot write to $sanitized"
+  locked "$sanitized" compile_sanitized "$1"
+}
+
+# Clang looks only for the symbolizer of its own version, which is in a large package.
+ASAN_SYMBOLIZER_PATH=$(command -v llvm-symbolizer || command -v addr2line)
+export ASAN_SYMBOLIZER_PATH
+export UBSAN_OPTIONS=print_stacktrace=1
