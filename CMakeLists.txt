@@ -28,6 +28,7 @@ add_subdirectory(archive)
 add_subdirectory(runsc-shim)
 add_subdirectory(server)
 add_subdirectory(cli)
+add_subdirectory(packaging)
 
 if(PICKET_TESTS OR PICKET_FUZZ)
   add_subdirectory(tests/fuzz)

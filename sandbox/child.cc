@@ -15,6 +15,7 @@
 #include "base/message.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "sandbox/paths.h"
 
 namespace picket::sandbox {
 namespace {
@@ -44,6 +45,17 @@ Result<> WriteMaps(pid_t pid, const IdMaps& maps) {
   if (!maps.privileged) TRY(WriteProcFile(pid, "setgroups", "deny"));
   TRY(WriteProcFile(pid, "uid_map", maps.uid_map));
   return WriteProcFile(pid, "gid_map", maps.gid_map);
+}
+
+// An installation's programs are in PREFIX/libexec/picket: see packaging/CMakeLists.txt.
+std::string AppArmorRemedy() {
+  const Result<std::string> self = ReadLinkAt(AT_FDCWD, "/proc/self/exe");
+  const std::string folder = Parent(self.ok() ? *self : "/");
+  std::string profile = Join(Parent(Parent(folder)), "share/picket/apparmor/picket");
+  if (access(profile.c_str(), F_OK) != 0) profile = "packaging/apparmor/picket of the source";
+  return Cat("as root, copy the AppArmor profile ", profile, " to /etc/apparmor.d, see that it ",
+             "covers ", folder, ", and run `apparmor_parser -r /etc/apparmor.d/picket`; or, for ",
+             "every program, run `sysctl kernel.apparmor_restrict_unprivileged_userns=0`");
 }
 
 absl::Status NamespaceError(Errno error, std::string_view what) {
@@ -136,8 +148,7 @@ std::string UserNamespaceRemedy() {
     return "run `sysctl kernel.unprivileged_userns_clone=1` as root";
   }
   if (geteuid() != 0 && SysctlIs("kernel/apparmor_restrict_unprivileged_userns", "1")) {
-    return "give picket an AppArmor profile with the rule `userns,`, or run "
-           "`sysctl kernel.apparmor_restrict_unprivileged_userns=0` as root";
+    return AppArmorRemedy();
   }
   return "Picket needs to make user namespaces: leave any chroot, check the limits in "
          "/proc/sys/user, and start a container with CAP_SETUID, CAP_SETGID, CAP_SETFCAP and a "

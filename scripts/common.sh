@@ -14,6 +14,9 @@ test_packages=("${test_libraries[@]}" ccache clang-format clang-tidy-22
   shellcheck git python3 busybox-static procps curl iproute2 openssh-client dropbear-bin
   libnss-wrapper python3-pip redis-tools openssl e2fsprogs gdb strace libpython3.11-testsuite
   iperf3 wrk iputils-ping nftables ethtool tshark)
+# What CPack needs, and what reads the man pages and completions in their tests.
+packaging_packages=(dpkg-dev file)
+test_packages+=("${packaging_packages[@]}" mandoc zsh fish)
 # What tests/engines/ needs beside the engines themselves, which are only unpacked.
 engine_packages=(mmdebstrap musl-tools busybox-static iproute2 libdevmapper1.02.1 libgpgme11)
 # Each comes with a service of its name. The tests start servers of their own.
@@ -36,6 +39,13 @@ quietly() {
 }
 
 is_installed() { dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null | grep -qx installed; }
+
+# Prints the host's own sources of Debian's packages, for mmdebstrap.
+debian_sources() {
+  # shellcheck disable=SC2016 # The variables are apt's.
+  apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) main' \
+    'Origin: Debian' 'Identifier: Packages' 'Component: main' | sort -u
+}
 
 # Without Debian's tools, CMake is left to name what it cannot find.
 install_packages() {

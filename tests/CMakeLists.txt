@@ -72,6 +72,7 @@ endif()
 add_dependencies(unit_tests picket-gate)
 
 picket_tests(e2e_tests e2e/*.cc *_test.cc)
+add_dependencies(e2e_tests manuals)
 if(programs)
   add_dependencies(e2e_tests ${programs})
 endif()

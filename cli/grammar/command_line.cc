@@ -82,9 +82,8 @@ void AddRemove(CLI::App& parent, Command& chosen) {
 void AddInstall(CLI::App& parent, Command& chosen) {
   auto [app, options] =
       Add<InstallOptions>(parent, chosen, "install", "Add Picket to a container engine's runtimes");
-  app.add_option("ENGINE", options.engine, "docker, containerd or podman")
-      ->required()
-      ->type_name("");
+  CLI::Option* engine = app.add_option("ENGINE", options.engine, "docker, containerd or podman");
+  Suggest(engine->required()->type_name(""), "docker|containerd|podman");
   AddParsed(app, "--config", "FILE", "Edit this file, not the engine's usual one", options.config,
             AnyText);
   app.add_flag("--dry-run", options.dry_run, "Print the change as a patch, and make none");
@@ -137,9 +136,7 @@ void AddPolicy(CLI::App& parent, Command& chosen) {
   AddPolicyImport(app, chosen);
 }
 
-bool TakesCommand(std::string_view name) { return name == "run" || name == "exec"; }
-
-// What follows their "--" never goes through CLI11, which gives some arguments a meaning.
+// The guest's command never goes through CLI11, which gives some arguments a meaning.
 std::vector<std::string> TakeGuestCommand(std::vector<std::string>& arguments) {
   const auto dashes = std::ranges::find(arguments, "--");
   if (dashes == arguments.end() || !TakesCommand(arguments.front())) return {};
@@ -172,14 +169,11 @@ absl::StatusOr<int> Execute(const ShowText& show) {
   return 0;
 }
 
-absl::StatusOr<Command> ParseCommandLine(std::vector<std::string> arguments) {
-  CLI::App app("Run a command in a sandbox, then review what it changed.", "picket");
+void DefineGrammar(CLI::App& app, Command& chosen, const std::vector<std::string>& command) {
+  app.name("picket")->description("Run a command in a sandbox, then review what it changed.");
   app.set_version_flag("--version", "picket " PICKET_VERSION, "Print the version and exit");
   app.require_subcommand(0, 1);
-
-  Command chosen;
-  const std::vector<std::string> guest_command = TakeGuestCommand(arguments);
-  AddSandboxCommands(app, chosen, guest_command);
+  AddSandboxCommands(app, chosen, command);
   AddList(app, chosen);
   AddDiff(app, chosen);
   AddApply(app, chosen);
@@ -192,6 +186,13 @@ absl::StatusOr<Command> ParseCommandLine(std::vector<std::string> arguments) {
   AddDoctor(app, chosen);
   AddInstall(app, chosen);
   app.footer(kFooter);  // Last, or the commands would inherit it.
+}
+
+absl::StatusOr<Command> ParseCommandLine(std::vector<std::string> arguments) {
+  CLI::App app;
+  Command chosen;
+  const std::vector<std::string> guest_command = TakeGuestCommand(arguments);
+  DefineGrammar(app, chosen, guest_command);
 
   std::ranges::reverse(arguments);  // As CLI11 takes them.
   try {

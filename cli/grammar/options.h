@@ -31,8 +31,9 @@ Subcommand<Options> Add(CLI::App& parent, Command& chosen, const char* name, con
 }
 
 // Adds a repeatable option. `take` checks and stores each value.
-inline void AddValue(CLI::App& app, const char* name, const char* value_name, const char* help,
-                     std::function<absl::Status(const std::string&)> take) {
+inline CLI::Option* AddValue(CLI::App& app, const char* name, const char* value_name,
+                             const char* help,
+                             std::function<absl::Status(const std::string&)> take) {
   const auto take_all = [name, take = std::move(take)](const CLI::results_t& values) {
     for (const std::string& value : values) {
       const absl::Status taken = take(value);
@@ -40,34 +41,44 @@ inline void AddValue(CLI::App& app, const char* name, const char* value_name, co
     }
     return true;
   };
-  app.add_option(name, take_all, help)->type_name(value_name)->take_all();
+  return app.add_option(name, take_all, help)->type_name(value_name)->take_all();
 }
 
 // The same, for a single value that `parse` turns into `target`.
 template <typename Target, typename Parse>
-void AddParsed(CLI::App& app, const char* name, const char* value_name, const char* help,
-               Target& target, Parse parse) {
-  AddValue(app, name, value_name, help,
-           [&target, parse = std::move(parse),
-            given = false](const std::string& text) mutable -> absl::Status {
-             if (std::exchange(given, true))
-               return absl::InvalidArgumentError("given more than once");
-             target = TRY_STATUS(parse(text));
-             return absl::OkStatus();
-           });
+CLI::Option* AddParsed(CLI::App& app, const char* name, const char* value_name, const char* help,
+                       Target& target, Parse parse) {
+  return AddValue(app, name, value_name, help,
+                  [&target, parse = std::move(parse),
+                   given = false](const std::string& text) mutable -> absl::Status {
+                    if (std::exchange(given, true))
+                      return absl::InvalidArgumentError("given more than once");
+                    target = TRY_STATUS(parse(text));
+                    return absl::OkStatus();
+                  });
 }
 
-// The same, for one of a few words.
+// Tells the completions which words an option takes, as "one|two". CLI11 has no place for them that
+// changes neither the help nor the errors, but for the name of a validator that is switched off.
+inline void Suggest(CLI::Option* option, const std::string& words) {
+  option->check(CLI::Validator().active(false), words);
+}
+
+// As AddParsed, for one of a few words.
 template <typename T>
 void AddChoice(CLI::App& app, const char* name, const char* value_name, const char* help, T& target,
                std::map<std::string, T> choices) {
-  AddParsed(app, name, value_name, help, target,
-            [choices = std::move(choices)](const std::string& text) -> absl::StatusOr<T> {
-              if (choices.contains(text)) return choices.at(text);
-              std::string words;
-              for (const auto& choice : choices) words += Cat(choice.first, ", ");
-              return absl::InvalidArgumentError(Cat("expected one of ", words, "not '", text, "'"));
-            });
+  std::string all;
+  for (const auto& choice : choices) all += Cat(choice.first, "|");
+  CLI::Option* option = AddParsed(
+      app, name, value_name, help, target,
+      [choices = std::move(choices)](const std::string& text) -> absl::StatusOr<T> {
+        if (choices.contains(text)) return choices.at(text);
+        std::string words;
+        for (const auto& choice : choices) words += Cat(choice.first, ", ");
+        return absl::InvalidArgumentError(Cat("expected one of ", words, "not '", text, "'"));
+      });
+  Suggest(option, all);
 }
 
 inline absl::StatusOr<std::string> AnyText(const std::string& text) { return text; }
@@ -82,8 +93,12 @@ void AddEach(CLI::App& app, const char* name, const char* value_name, const char
   });
 }
 
-// sandboxes.cc: the commands that start a sandbox, or deal with one that is up. `command` is what
-// followed "--".
+inline bool TakesCommand(std::string_view name) { return name == "run" || name == "exec"; }
+
+// command_line.cc: makes an empty `app` the whole of `picket`. `command` is what followed "--".
+void DefineGrammar(CLI::App& app, Command& chosen, const std::vector<std::string>& command);
+
+// sandboxes.cc: the commands that start a sandbox, or deal with one that is up.
 void AddSandboxCommands(CLI::App& parent, Command& chosen, const std::vector<std::string>& command);
 
 }  // namespace picket::cli
