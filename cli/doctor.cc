@@ -27,14 +27,24 @@ Json ToJson(const std::vector<HostCheck>& checks, bool ok) {
   return {{"ok", ok}, {"checks", std::move(objects)}};
 }
 
+// Whether all that failed is what only namespaces need.
+bool LandlockWouldDo(const std::vector<HostCheck>& checks) {
+  return std::ranges::all_of(checks, [](const HostCheck& check) {
+    return check.status != HostCheck::Status::kFailed || check.name == "user-namespaces" ||
+           check.name == "procfs";
+  });
+}
+
 std::string ToText(const std::vector<HostCheck>& checks, bool ok) {
   std::vector<Row> rows;
   for (const HostCheck& check : checks) {
     rows.push_back({StatusName(check.status), check.name, check.detail});
     if (!check.remedy.empty()) rows.push_back({"", "", "remedy: " + check.remedy});
   }
-  return FormatTable(std::move(rows)) +
-         (ok ? "This host can run sandboxes.\n" : "This host cannot run sandboxes yet.\n");
+  const char* otherwise = LandlockWouldDo(checks)
+                              ? "This host can run sandboxes only with --containment landlock.\n"
+                              : "This host cannot run sandboxes yet.\n";
+  return FormatTable(std::move(rows)) + (ok ? "This host can run sandboxes.\n" : otherwise);
 }
 
 }  // namespace

@@ -99,6 +99,7 @@ Json InDetail(const sandbox::Store& store, const Entry& entry) {
   object["policy"] = or_null(metadata.setup.policy_file);
   object["uplink"] = metadata.setup.uplink.name();
   object["interface"] = or_null(metadata.setup.uplink.interface);
+  object["profile"] = entry.metadata ? Json(NameOf(metadata.setup.profile)) : Json();
   object["snapshot"] = or_null(metadata.snapshot.substr(metadata.snapshot.rfind('/') + 1));
   object["secrets"] = metadata.secrets;
   object["monitor"] = entry.up ? Json(up.monitor()) : Json();

@@ -16,6 +16,7 @@
 #include "cli/run_report.h"
 #include "sandbox/ceiling.h"
 #include "sandbox/command_rules.h"
+#include "sandbox/containment.h"
 #include "sandbox/interception.h"
 #include "sandbox/launch.h"
 #include "sandbox/lifecycle.h"
@@ -82,13 +83,15 @@ absl::Status PreparedRun::Prepare(const RunOptions& given) {
   for (const std::string& kept : sandbox::SettleAbandoned(*store_)) {
     LogWarning(Cat("an earlier run was killed with unapplied changes: ", NextSteps(kept)));
   }
-  imposed_ = TRY_STATUS(sandbox::RunLimits::Impose(limits_));
+  imposed_ = TRY_STATUS(sandbox::RunLimits::Impose(
+      limits_, options_.config.containment == sandbox::Containment::kNamespaces));
   return OpenSandbox();
 }
 
 // All that can be refused before there is a sandbox.
 absl::Status PreparedRun::Plan() {
   sandbox::Config& config = options_.config;
+  TRY_STATUS(sandbox::PlanContainment(config));
   policy_ = TRY_STATUS(LoadPolicy(options_));
   TRY_STATUS(sandbox::LoadCeiling(policy_));
   store_.emplace(TRY_STATUS(sandbox::Store::Open()));
@@ -124,7 +127,10 @@ absl::Status PreparedRun::PlanGate() {
   network_ = TRY_STATUS(
       sandbox::PlanNetwork(config.network, policy_.network, grants_, caller_.environment));
   if (network_.gate && config.host_id) network_.gate->spec.set_uid(*config.host_id);
-  if (network_.gate) network_.gate->spec.set_memory_limit(limits_.memory.value_or(0));
+  if (network_.gate) {
+    network_.gate->spec.set_memory_limit(limits_.memory.value_or(0));
+    network_.gate->spec.set_landlock(config.containment == sandbox::Containment::kLandlock);
+  }
   return sandbox::PlanInterception(secrets_, {caller_.environment, grants_}, config.mode, network_);
 }
 
@@ -132,6 +138,7 @@ absl::Status PreparedRun::OpenSandbox() {
   const sandbox::Config& config = options_.config;
   sandbox::StoredSandbox& stored = stored_.emplace(
       TRY_STATUS(sandbox::OpenForRun(*store_, sandbox::Masked(config, secrets_.masker), grants_)));
+  options_.config.profile = stored.metadata().setup.profile;
   const std::optional<int64_t> polled_disk = TRY_STATUS(LimitDisk(limits_.disk, config, stored));
   const sandbox::Places places{.state = store_->path(),
                                .root_layer = stored.LayerPath(LayerKind::kRoot),
@@ -147,8 +154,12 @@ absl::Status PreparedRun::OpenSandbox() {
   imposed_->Describe(spec_);
   supervision_.quotas = {
       limits_.max_output, polled_disk, {places.root_layer, places.workspace_layer}};
+  record_->HideBundle(spec_);
+  TRY_STATUS(sandbox::AddContainment(config, stored.path(), spec_));
+  if (const std::string& scratch = spec_.landlock_scratch(); !scratch.empty())
+    supervision_.quotas.layers.push_back(scratch);
   sandbox::AddSecrets(secrets_, policy_, spec_);
-  begun_ = record_->Begin(*store_, stored, secrets_.masker, spec_);
+  begun_ = record_->Begin(*store_, stored, secrets_.masker);
   return absl::OkStatus();
 }
 
@@ -238,6 +249,7 @@ int PreparedRun::Finish(Outcome outcome, bool discard) {
     NoteOutOfMemory(kills, *limits_.memory, outcome);
   }
   imposed_.reset();
+  sandbox::RemoveScratch(options_.config, stored_->path());
   const absl::Status recorded =
       begun_.ok() ? record_->End(*stored_, outcome, ExitStatus(outcome)) : begun_;
   const std::string name = stored_->name();

@@ -104,8 +104,12 @@ absl::StatusOr<std::unique_ptr<RunRecord>> RunRecord::Prepare(const RunOptions& 
   return record;
 }
 
+void RunRecord::HideBundle(wire::Spec& spec) const {
+  if (bundle_) spec.add_masked_host_paths(bundle_->path());
+}
+
 absl::Status RunRecord::Begin(const sandbox::Store& store, const sandbox::StoredSandbox& stored,
-                              policy::Masker masker, wire::Spec& spec) {
+                              policy::Masker masker) {
   const std::string& workspace = stored.metadata().workspace;
   const std::string path = store.AuditLogPath(stored.name());
   state_ = store.path();
@@ -121,7 +125,6 @@ absl::Status RunRecord::Begin(const sandbox::Store& store, const sandbox::Stored
   if (bundle_) {
     if (plan_.base_commit.empty()) plan_.base_commit = sandbox::BaseCommit(workspace);
     plan_.review_reason = std::bind_front(ReviewReason, TRY_STATUS(sandbox::ReviewPathsOf(stored)));
-    spec.add_masked_host_paths(bundle_->path());
   }
   if (options_.config.mode == Mode::kWorkspaceWrite) {
     const std::span<const std::string_view> locks = sandbox::kUsualLockFiles;
@@ -136,6 +139,9 @@ absl::Status RunRecord::Begin(const sandbox::Store& store, const sandbox::Stored
   line.TextIfAny("policy", options_.policy_file.value_or(""));
   const sandbox::UplinkChoice& uplink = stored.metadata().setup.uplink;
   line.Text("uplink", uplink.name()).TextIfAny("interface", uplink.interface);
+  const bool landlock = options_.config.containment == sandbox::Containment::kLandlock;
+  line.Text("profile", NameOf(stored.metadata().setup.profile));
+  line.Text("containment", landlock ? "landlock" : "namespaces");
   line.TextIfAny("snapshot", stored.metadata().snapshot);
   line.TextIfAny("repo_ref", stored.metadata().repo_ref);
   if (!plan_.task.empty()) line.Text("task", plan_.task, AuditLine::kLongText);

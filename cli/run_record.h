@@ -26,9 +26,10 @@ class RunRecord {
   static absl::StatusOr<std::unique_ptr<RunRecord>> Prepare(const RunOptions& options,
                                                             const policy::Policy& policy);
 
+  void HideBundle(wire::Spec& spec) const;
   // Opens the log, before the guest runs. `masker` covers all that is written from here on.
   absl::Status Begin(const sandbox::Store& store, const sandbox::StoredSandbox& stored,
-                     policy::Masker masker, wire::Spec& spec);
+                     policy::Masker masker);
   sandbox::AuditLog& audit() { return *audit_; }
   // While the guest is paused. `path` is as for --bundle.
   absl::Status BundleSoFar(const sandbox::StoredSandbox& stored, const std::string& path) const;

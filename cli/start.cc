@@ -73,6 +73,11 @@ int BeMonitor(const RunOptions& options, Detachment how, OwnedFd ready) {
 // Nothing if it failed, and has said why.
 absl::StatusOr<std::optional<Started>> StartMonitor(const RunOptions& options, Detachment how) {
   constexpr std::string_view kWhat = "cannot start the sandbox's monitor";
+  if (options.config.containment == sandbox::Containment::kLandlock) {
+    return absl::FailedPreconditionError(
+        "--containment landlock cannot keep a sandbox up: use `picket run --name` for each "
+        "command");
+  }
   if (options.trace == "-") {
     return absl::InvalidArgumentError("--trace needs a file for a sandbox that stays up");
   }

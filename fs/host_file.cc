@@ -164,14 +164,14 @@ Attributes HostFile::GuestAttributes() {
   Attributes attributes = Attributes::Of(info_);
   const IdMap& ids = host_.ids_;
   if (ids.identity) return attributes;
-  bool our_group = attributes.gid == 0;
+  bool our_group = attributes.gid == ids.own_gid;
   // The caller's supplementary groups have no number here, but they still grant access.
   if (!our_group && ((attributes.mode >> 3) & ~attributes.mode & 7) != 0) {
     const Result<bool> enjoys = WithHandle(
         [&](int handle) -> Result<bool> { return EnjoysGroupRights(handle, attributes.mode); });
     our_group = enjoys.ok() && *enjoys;
   }
-  attributes.uid = attributes.uid == 0 ? ids.uid : 0;
+  attributes.uid = attributes.uid == ids.own_uid ? ids.uid : 0;
   attributes.gid = our_group ? ids.gid : 0;
   return attributes;
 }
@@ -269,6 +269,8 @@ void HostFile::Lend(int fd, const struct statx& info) {
 }
 
 Result<OwnedFd> HostFile::Open(int flags) {
+  if (host_.refuses_devices_ && parent_ && (type() == S_IFCHR || type() == S_IFBLK))
+    return Errno{EACCES};
   const auto reopen = [&](int handle) { return host_.Reopen(handle, flags); };
   Result<OwnedFd> fd = (flags & (O_ACCMODE | O_TRUNC)) != 0 ? Changing(reopen) : WithHandle(reopen);
   if ((flags & O_TRUNC) != 0) Touch();

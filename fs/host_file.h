@@ -27,11 +27,13 @@ using HostFilePtr = std::shared_ptr<HostFile>;
 
 // How the host's owners read in the guest.
 struct IdMap {
-  // Otherwise the sentry knows one host user and group, as 0. Their files are `uid`'s and `gid`'s
-  // in the guest, and everyone else's are root's.
+  // Otherwise the sentry is one host user and group, `own_uid` and `own_gid`. Their files are
+  // `uid`'s and `gid`'s in the guest, and everyone else's are root's.
   bool identity = true;
   uid_t uid = 0;
   gid_t gid = 0;
+  uid_t own_uid = 0;
+  gid_t own_gid = 0;
 };
 
 // What a view's HostFiles share. Not thread-safe; outlives its files.
@@ -48,6 +50,8 @@ class Host {
   void CloseHandles();
   // Makes all that is known out of date.
   void Forget() { ++generation_; }
+  // For trees that are not on nodev mounts: from now on, no device beneath a root can be opened.
+  void RefuseDevices() { refuses_devices_ = true; }
 
   absl::Time call_began() const { return now_; }
   const IdMap& ids() const { return ids_; }
@@ -73,6 +77,7 @@ class Host {
   IdMap ids_;
   size_t max_handles_;
   OwnedFd own_fds_;
+  bool refuses_devices_ = false;
   uint64_t call_ = 1;
   uint64_t generation_ = 1;
   absl::Time now_;

@@ -206,7 +206,7 @@ class HostNode final : public Node {
       const bool same_group = change.gid.value_or(now.gid) == now.gid;
       if (!same_group && gid != ids.gid) return Errno{EPERM};
       uid = -1;
-      gid = same_group ? -1 : 0;
+      gid = same_group ? -1 : ids.own_gid;
     }
     return Succeeded(fchownat(handle, "", uid, gid, AT_EMPTY_PATH));
   }

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -63,7 +64,16 @@ Result<> Connect(int fd, std::string_view name) {
 }
 
 Result<OwnedFd> Accept(int fd, int flags) {
-  return Own(accept4(fd, nullptr, nullptr, flags | SOCK_CLOEXEC));
+  while (true) {
+    OwnedFd accepted = TRY(Own(accept4(fd, nullptr, nullptr, flags | SOCK_CLOEXEC)));
+    if (FromBytes<ucred>(TRY(GetOption(accepted.get(), SO_PEERCRED))).pid == getpid())
+      return accepted;
+  }
+}
+
+void DropStranger(int fd) {
+  pollfd state{.fd = fd, .events = POLLIN};
+  if (poll(&state, 1, 0) == 1) Own(accept4(fd, nullptr, nullptr, SOCK_CLOEXEC)).IgnoreError();
 }
 
 Result<std::string> Name(int fd) { return AskName(fd, getsockname); }

@@ -47,7 +47,11 @@ Result<> Listen(int fd);
 // These block as `fd` does, which is the guest's choice: first be sure that the listener's queue
 // has room, or a connection. Connect takes only a NameFor, or a bare AF_UNSPEC.
 Result<> Connect(int fd, std::string_view name);
+// Drops connections that this process did not make. Under Landlock the network namespace is the
+// host's, and any process there can connect to a name.
 Result<OwnedFd> Accept(int fd, int flags);
+// For a listener that has no connection of ours. Never blocks.
+void DropStranger(int fd);
 
 Result<std::string> Name(int fd);
 Result<std::string> PeerName(int fd);

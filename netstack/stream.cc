@@ -45,7 +45,11 @@ Result<> StreamSocket::Admit(int client, Arrival arrival) {
 Result<Accepted> StreamSocket::Accept(const Loan& loan, int flags) {
   if (type() == SOCK_DGRAM) return Errno{EOPNOTSUPP};
   // A Unix listener that was shut down still hands out those that wait.
-  if (waiting_.empty()) return Errno{state_ == State::kListening ? EAGAIN : EINVAL};
+  if (waiting_.empty()) {
+    if (state_ != State::kListening) return Errno{EINVAL};
+    stand_in::DropStranger(loan.fd);  // Or it would stay readable.
+    return Errno{EAGAIN};
+  }
   TRY(stack().MakeRoom());
   OwnedFd fd = TRY(stand_in::Accept(loan.fd, flags));
   const Arrival arrival = std::move(waiting_.front());

@@ -199,7 +199,10 @@ Result<> UnixSocket::Join(const Loan& loan, const std::string& name) {
 Result<size_t> UnixSocket::Send(const Loan& loan, const Datagram& datagram) {
   std::string name = datagram.address;  // The kernel refuses or ignores a stream's.
   if (type() == SOCK_DGRAM && !name.empty()) name = TRY(KernelName(loan.caller, name));
-  return stand_in::Send(loan.fd, datagram.bytes, name, datagram.rights);
+  const Result<size_t> sent = stand_in::Send(loan.fd, datagram.bytes, name, datagram.rights);
+  // Under Landlock, a name that the kernel made may be a host's socket's, which it then refuses.
+  if (sent.Is(EPERM) && name == datagram.address && !name.empty()) return Errno{ECONNREFUSED};
+  return sent;
 }
 
 Result<std::string> UnixSocket::GetOption(const Loan& loan, int level, int name) {

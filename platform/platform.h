@@ -32,7 +32,7 @@ struct Options {
   bool report_results = false;
 };
 
-// The loader's executable. It belongs at loader::kPath in the guest's real root.
+// The loader's executable. It belongs at loader::kPath.
 std::string_view LoaderImage();
 
 // For a child that has been attached: installs the filter and runs the loader. Returns

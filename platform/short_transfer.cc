@@ -64,6 +64,8 @@ std::optional<Call> RestOfTransfer(const ThreadInfo& thread, const Registers& re
   } else if (number != SYS_write && number != SYS_sendto) {
     return std::nullopt;
   }
+  // The sentry does not rule on this call, and a debugger may have written the registers.
+  if (rest.number != SYS_write && (rest.args[3] & MSG_OOB) != 0) return std::nullopt;
   const std::optional<Piece> piece = NextPiece(buffers, done);
   if (!piece) return std::nullopt;
   rest.args[1] = piece->address;

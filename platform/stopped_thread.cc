@@ -4,6 +4,8 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
+#include <array>
 #include <csignal>
 
 #include "base/message.h"
@@ -23,18 +25,35 @@ bool IsPartOfReceive(const Call& call) {
   switch (call.number) {
     case SYS_socketpair:
       return call.args[0] == AF_UNIX;
+    case SYS_recvmsg:
+      return (call.args[2] & MSG_OOB) == 0;
+    case SYS_prlimit64:
+      return call.args[0] == 0;  // Under Landlock, another number may be a host's process.
     case SYS_close:
     case SYS_dup3:
-    case SYS_prlimit64:
-    case SYS_recvmsg:
       return true;
     default:
       return false;
   }
 }
 
+// Whether it is one end of a socketpair, for good. A guest that could name any socket could have a
+// connection sent into its own queue, where only the kernel's collector would find it.
+bool IsEndOfPair(int socket) {
+  int type = SOCK_DGRAM;
+  socklen_t size = sizeof type;
+  if (getsockopt(socket, SOL_SOCKET, SO_TYPE, &type, &size) != 0 || type == SOCK_DGRAM)
+    return false;
+  return std::ranges::all_of(std::array{getsockname, getpeername}, [socket](auto ask) {
+    sockaddr name{};
+    socklen_t length = sizeof name;
+    return ask(socket, &name, &length) == 0 && length == sizeof name.sa_family;
+  });
+}
+
 Result<> SendTo(const ThreadInfo& info, GuestFd socket, int fd) {
   const OwnedFd borrowed = TRY(TRY(Borrower::For(info.tid, info.process)).Borrow(socket));
+  if (!IsEndOfPair(borrowed.get())) return Errno{EBADF};
   return SendMessage(borrowed.get(), "f", fd, MSG_DONTWAIT);
 }
 

@@ -7,6 +7,7 @@
 
 #include "platform/guest_memory.h"
 #include "platform/loader/protocol.h"
+#include "platform/short_transfer.h"
 #include "platform/tracer.h"
 
 namespace picket::platform {
@@ -22,6 +23,13 @@ Result<Call> PollFor(const Park& park, Tid tid, const Registers& registers) {
   const GuestPtr<pollfd> request{registers.FreeStack(sizeof(pollfd))};
   TRY(GuestMemory(tid).Write(request, {Number(park.until->fd), park.until->events}));
   return Call{SYS_poll, {request.address, 1, timeout_ms}};
+}
+
+// The sentry's sendmsg sends only what fits at once, and a send in its place can be woken as any
+// can. Both are mended at a trap, as the kernel's own would be.
+bool IsUnfinishedSend(const ThreadInfo& thread, const Registers& registers) {
+  return registers.call().number == SYS_sendmsg &&
+         (registers.result() == -EINTR || RestOfTransfer(thread, registers));
 }
 
 }  // namespace
@@ -147,7 +155,8 @@ Result<> Tracer::Finish(Thread& thread, StoppedThread& stopped, Result<int64_t> 
   if (options_.report_results) supervisor_.OnResult(thread.info.tid, value);
   Registers registers = stopped.saved_;
   thread.interrupted.reset();
-  if (!IsRestart(value)) {
+  registers.SetResult(value);
+  if (!IsRestart(value) && !IsUnfinishedSend(thread.info, registers)) {
     registers.Skip(value);
     TRY(stopped.Restore(registers));
     if (stopped.at_entry_) {
@@ -158,7 +167,6 @@ Result<> Tracer::Finish(Thread& thread, StoppedThread& stopped, Result<int64_t> 
     return Ok{};
   }
   thread.interrupted = registers.call();
-  registers.SetResult(value);
   TRY(stopped.Leave(registers));
   LeaveCall(thread, true);  // The kernel restarts a call only on its way out of signal handling.
   return Ok{};

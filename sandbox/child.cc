@@ -15,6 +15,7 @@
 #include "base/message.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "sandbox/containment.h"
 #include "sandbox/paths.h"
 
 namespace picket::sandbox {
@@ -61,7 +62,10 @@ std::string AppArmorRemedy() {
 absl::Status NamespaceError(Errno error, std::string_view what) {
   absl::Status cause = ErrnoStatus(error, what);
   if (error == Errno{EAGAIN} || error == Errno{ENOMEM} || error == Errno{EMFILE}) return cause;
-  return absl::FailedPreconditionError(Cat(cause.message(), "; ", UserNamespaceRemedy()));
+  const char* otherwise =
+      CheckLandlockHost().ok() ? "; or see `picket doctor` on --containment landlock" : "";
+  return absl::FailedPreconditionError(
+      Cat(cause.message(), "; ", UserNamespaceRemedy(), otherwise));
 }
 
 // The parent holds the other end of `gate` until the child has answered through it, so a parent
@@ -82,6 +86,12 @@ absl::Status NamespaceError(Errno error, std::string_view what) {
 }  // namespace
 
 absl::StatusOr<Child> Child::Start(Body body) { return Clone(nullptr, 0, body); }
+
+absl::StatusOr<Child> Child::StartKeeper(Body body) {
+  Child child = TRY_STATUS(Start(body));
+  child.keeper_ = true;
+  return child;
+}
 
 absl::StatusOr<Child> Child::StartInNamespaces(const IdMaps& maps, Body body, Network network) {
   return Clone(&maps, network == Network::kOwn ? kNamespaces : kNamespaces & ~CLONE_NEWNET, body);
@@ -125,7 +135,10 @@ Child::~Child() {
   Reap().IgnoreError();
 }
 
-void Child::Kill() const { syscall(SYS_pidfd_send_signal, pidfd_.get(), SIGKILL, nullptr, 0); }
+void Child::Kill() const {
+  syscall(SYS_pidfd_send_signal, pidfd_.get(), keeper_ ? SIGTERM : SIGKILL, nullptr, 0);
+  if (keeper_) syscall(SYS_pidfd_send_signal, pidfd_.get(), SIGCONT, nullptr, 0);
+}
 
 void Child::KillDescendants() const {
   for (const pid_t pid : DescendantsOf(pid_)) kill(pid, SIGKILL);

@@ -22,6 +22,8 @@ class Child {
   using Body = absl::FunctionRef<int()>;
 
   static absl::StatusOr<Child> Start(Body body);
+  // For one that ends its descendants, and then itself, at SIGTERM. It gets that for SIGKILL.
+  static absl::StatusOr<Child> StartKeeper(Body body);
   // As process 1, user 0 and group 0 of the namespaces that wire/launch.h lists.
   static absl::StatusOr<Child> StartInNamespaces(const IdMaps& maps, Body body,
                                                  Network network = Network::kOwn);
@@ -43,6 +45,7 @@ class Child {
 
   pid_t pid_;
   OwnedFd pidfd_;  // Until it is reaped.
+  bool keeper_ = false;
 };
 
 // What to change on this host so that a user namespace can be made and used.

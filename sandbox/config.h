@@ -17,6 +17,15 @@ namespace picket::sandbox {
 using Mode = policy::Mode;
 enum class Platform { kNotify, kPtrace };
 
+// How much of the host kernel the guest reaches.
+enum class Profile { kStandard, kStrict };
+inline const char* NameOf(Profile profile) {
+  return profile == Profile::kStrict ? "strict" : "standard";
+}
+
+// What the second wall is made of.
+enum class Containment { kNamespaces, kLandlock };
+
 // A host file or folder that the guest is shown.
 struct Share {
   std::string host;   // May be relative, and pass through symlinks.
@@ -83,7 +92,9 @@ struct Config {
 
   NetworkConfig network;
 
+  Containment containment = Containment::kNamespaces;
   Platform platform = Platform::kNotify;
+  std::optional<Profile> profile;  // By default that of the sandbox's last run, else standard.
   bool trap_all = false;
   bool no_fast_lane = false;
   bool stats = false;

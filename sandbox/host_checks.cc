@@ -12,6 +12,7 @@
 #include "base/status.h"
 #include "base/strings.h"
 #include "sandbox/child.h"
+#include "sandbox/containment.h"
 #include "sandbox/host_trials.h"
 #include "sandbox/launch.h"
 #include "sandbox/limits.h"
@@ -81,6 +82,21 @@ HostCheck CheckProc(const IdMaps* maps) {
   return Judge("procfs", Attempt(trials::MountProc, maps),
                "no part of /proc may be hidden under another mount (Docker: --security-opt "
                "systempaths=unconfined; Podman: --security-opt unmask=ALL)");
+}
+
+HostCheck CheckContainment(bool has_namespaces) {
+  const absl::Status landlock = CheckLandlockHost();
+  if (has_namespaces) {
+    return {
+        .name = "containment",
+        .detail = landlock.ok() ? "namespaces; --containment landlock works too" : "namespaces"};
+  }
+  if (!landlock.ok()) {
+    return {"containment", Status::kFailed, Cat("none: ", landlock.message()),
+            "mend either that or the checks above"};
+  }
+  return {"containment", Status::kWarning, "only Landlock, which gives up " + LandlockLosses(),
+          "pass `--containment landlock` to `picket run`, or mend the checks above"};
 }
 
 HostCheck CheckListener() {
@@ -162,10 +178,12 @@ std::vector<HostCheck> CheckHost() {
   const absl::StatusOr<IdMaps> maps = CurrentIdMaps();
   const HostCheck namespaces = CheckNamespaces(maps);
   const IdMaps* usable = namespaces.status == Status::kOk ? &*maps : nullptr;
+  const HostCheck proc = CheckProc(usable);
   return {
       CheckKernel(),
       namespaces,
-      CheckProc(usable),
+      proc,
+      CheckContainment(proc.status == Status::kOk),
       CheckListener(),
       CheckSyncWakeUp(),
       CheckPtrace(usable),

@@ -25,6 +25,7 @@ struct Program {
   const std::string& path;
   const char* name;
   Child::Network network;
+  bool landlock;  // It stays in our namespaces, and is told so by an argument.
 };
 
 // For each of the child's numbers, our descriptor that goes there, or -1.
@@ -64,7 +65,9 @@ Result<> Exec(const Program& program, DescriptorTable& table) {
   TRY(Succeeded(setsid()));
   TRY(InstallDescriptors(table));
   TRY(ResetSignals());
-  const std::array<char*, 2> arguments = {const_cast<char*>(program.name), nullptr};
+  const std::array<char*, 3> arguments = {
+      const_cast<char*>(program.name),
+      program.landlock ? const_cast<char*>(wire::kLandlockArgument) : nullptr};
   const std::array<char*, 1> environment = {nullptr};
   return Succeeded(execve(program.path.c_str(), arguments.data(), environment.data()));
 }
@@ -80,7 +83,10 @@ absl::StatusOr<Child> Start(const Program& program, const IdMaps& maps, Descript
     WriteAll(failure.writer.get(), {&error, 1}).IgnoreError();
     return 1;
   };
-  Child child = TRY_STATUS(Child::StartInNamespaces(maps, body, program.network));
+  const auto start_beside = program.name == kSentryName ? Child::StartKeeper : Child::Start;
+  Child child =
+      TRY_STATUS(program.landlock ? start_beside(body)
+                                  : Child::StartInNamespaces(maps, body, program.network));
   failure.writer = OwnedFd();
   const std::string error = TRY_STATUS(Explain(ReadAll(failure.reader.get(), 1), what));
   if (error.empty()) return child;
@@ -109,7 +115,9 @@ absl::StatusOr<std::string> FindSentry() { return FindBesideSelf(kSentryName); }
 absl::StatusOr<std::string> FindGate() { return FindBesideSelf(kGateName); }
 
 absl::StatusOr<Launched> Launch(const std::string& program, wire::Spec spec, SentryPipes pipes) {
-  const IdMaps maps = TRY_STATUS(CurrentIdMaps(spec.host_identity().guest_uid()));
+  const bool landlock = !spec.landlock_scratch().empty();
+  const IdMaps maps =
+      landlock ? IdMaps{} : TRY_STATUS(CurrentIdMaps(spec.host_identity().guest_uid()));
   wire::HostIdentity& identity = *spec.mutable_host_identity();
   identity.set_privileged(maps.privileged);
   identity.set_guest_uid(maps.guest.uid);
@@ -122,13 +130,13 @@ absl::StatusOr<Launched> Launch(const std::string& program, wire::Spec spec, Sen
     table[wire::kFirstStreamFd + i] = pipes.streams[i].get();
   }
   table[wire::kGateFd] = pipes.gate.get();
-  return StartWithSpec({program, kSentryName, Child::Network::kOwn}, maps, spec.SerializeAsString(),
-                       std::move(table));
+  return StartWithSpec({program, kSentryName, Child::Network::kOwn, landlock}, maps,
+                       spec.SerializeAsString(), std::move(table));
 }
 
 absl::StatusOr<Launched> LaunchGate(const std::string& program, wire::GateSpec spec,
                                     GatePipes pipes) {
-  const IdMaps maps = TRY_STATUS(CurrentIdMaps(spec.uid()));
+  const IdMaps maps = spec.landlock() ? IdMaps{} : TRY_STATUS(CurrentIdMaps(spec.uid()));
   spec.set_uid(maps.guest.uid);
   spec.set_gid(maps.guest.gid);
 
@@ -136,8 +144,8 @@ absl::StatusOr<Launched> LaunchGate(const std::string& program, wire::GateSpec s
   table[STDERR_FILENO] = pipes.diagnostics.get();
   table[wire::kGateSentryFd] = pipes.sentry.get();
   for (const OwnedFd& listener : pipes.listeners) table.push_back(listener.get());
-  return StartWithSpec({program, kGateName, Child::Network::kHost}, maps, spec.SerializeAsString(),
-                       std::move(table));
+  return StartWithSpec({program, kGateName, Child::Network::kHost, spec.landlock()}, maps,
+                       spec.SerializeAsString(), std::move(table));
 }
 
 }  // namespace picket::sandbox

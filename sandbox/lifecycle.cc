@@ -43,8 +43,9 @@ absl::Status RetireWorkspaceLayer(StoredSandbox& sandbox) {
           "hide; first `picket apply ", sandbox.name(), "` or `picket rm ", sandbox.name(), "`"));
 }
 
-absl::StatusOr<StoredSandbox> OpenNamed(const Store& store, const std::string& name,
+absl::StatusOr<StoredSandbox> OpenNamed(const Store& store, const Config& config,
                                         const Metadata& wanted) {
+  const std::string& name = *config.name;
   // Of a run that was killed.
   if (const auto left = store.ReadMetadata(name); left.ok() && left->ephemeral)
     TRY_STATUS(store.Remove(name));
@@ -57,6 +58,7 @@ absl::StatusOr<StoredSandbox> OpenNamed(const Store& store, const std::string& n
                    ", and now has no policy"));
   }
   next.setup = wanted.setup;
+  next.setup.profile = config.profile.value_or(sandbox.metadata().setup.profile);
   if (next.setup != sandbox.metadata().setup || next.secrets != sandbox.metadata().secrets) {
     TRY_STATUS(sandbox.Update(next));
   }
@@ -91,10 +93,11 @@ absl::StatusOr<StoredSandbox> OpenForRun(const Store& store, const Config& confi
                         .ephemeral = config.mode == Mode::kEphemeral,
                         .snapshot = config.snapshot,
                         .setup = {grants.workspace.guest, config.policy_file, config.mode,
-                                  config.user, config.anonymous, config.network.uplink},
+                                  config.user, config.anonymous, config.network.uplink,
+                                  config.profile.value_or(Profile::kStandard)},
                         .secrets = {config.secrets.begin(), config.secrets.end()}};
-  StoredSandbox sandbox = TRY_STATUS(config.name ? OpenNamed(store, *config.name, wanted)
-                                                 : store.CreateUnnamed(wanted));
+  StoredSandbox sandbox =
+      TRY_STATUS(config.name ? OpenNamed(store, config, wanted) : store.CreateUnnamed(wanted));
   if (absl::Status made = FinishCheckout(sandbox); !made.ok()) {
     std::move(sandbox).Remove().IgnoreError();  // No guest has run in it.
     return made;

@@ -96,9 +96,10 @@ bool SystemdIsRunning() { return access("/run/systemd/system", F_OK) == 0; }
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<RunLimits>> RunLimits::Impose(const policy::Limits& limits) {
+absl::StatusOr<std::unique_ptr<RunLimits>> RunLimits::Impose(const policy::Limits& limits,
+                                                             bool own_user) {
   std::unique_ptr<RunLimits> imposed(new RunLimits);
-  if (limits.pids && ProcessLimitBinds()) imposed->tasks_ = *limits.pids;
+  if (limits.pids && own_user && ProcessLimitBinds()) imposed->tasks_ = *limits.pids;
   const Resources resources = ResourcesFor(limits, imposed->tasks_ == 0);
   const std::string names = LimitNames(resources);
   if (names.empty()) return imposed;

@@ -16,7 +16,10 @@ namespace picket::sandbox {
 class RunLimits {
  public:
   // Touches nothing if there is no limit. Refuses one that it cannot enforce.
-  static absl::StatusOr<std::unique_ptr<RunLimits>> Impose(const policy::Limits& limits);
+  // Without `own_user`, the guest is counted with all the caller's processes, so `pids` needs a
+  // cgroup.
+  static absl::StatusOr<std::unique_ptr<RunLimits>> Impose(const policy::Limits& limits,
+                                                           bool own_user = true);
   RunLimits(const RunLimits&) = delete;
   RunLimits& operator=(const RunLimits&) = delete;
   ~RunLimits();

@@ -70,6 +70,7 @@ wire::Spec BuildSpec(const Config& config, const Grants& grants, const Caller& c
   if (config.host_id) spec.mutable_host_identity()->set_guest_uid(*config.host_id);
 
   spec.set_platform(config.platform == Platform::kPtrace ? wire::Spec::PTRACE : wire::Spec::NOTIFY);
+  spec.set_strict(config.profile == Profile::kStrict);
   spec.set_trap_all(config.trap_all);
   spec.set_no_fast_lane(config.no_fast_lane);
   spec.set_stats(config.stats);

@@ -110,6 +110,7 @@ wire::StoredMetadata::Setup Stored(const Setup& setup) {
   if (setup.user) stored.set_gid(setup.user->gid);
   stored.set_anonymous(setup.anonymous);
   stored.set_interface(setup.uplink.interface);
+  stored.set_strict(setup.profile == Profile::kStrict);
   return stored;
 }
 
@@ -119,6 +120,7 @@ Setup SetupOf(const wire::StoredMetadata::Setup& stored) {
   if (stored.has_uid()) setup.user = {stored.uid(), stored.gid()};
   setup.anonymous = stored.anonymous();
   setup.uplink = {!stored.interface().empty(), stored.interface()};
+  if (stored.strict()) setup.profile = Profile::kStrict;
   return setup;
 }
 

@@ -40,6 +40,7 @@ struct Setup {
   std::optional<UserIds> user;
   bool anonymous = false;
   UplinkChoice uplink;
+  Profile profile = Profile::kStandard;
 
   bool operator==(const Setup&) const = default;
 };

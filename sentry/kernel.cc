@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "platform/thread_facts.h"
 #include "sentry/command_guard.h"
 #include "sentry/core_dump.h"
 #include "sentry/evidence.h"
@@ -20,9 +21,14 @@ constexpr size_t kMaxBorrowers = 128;
 
 Outcome RuleOn(Task& task, const SyscallRow* row, const platform::Call& call) {
   if (row == nullptr) return Errno{ENOSYS};
+  if (row->only_if != nullptr && !row->only_if->Matches(call)) return row->error;
   if (row->IsDirect(call)) return platform::Continue{};
   if (row->handler.invoke == nullptr) return row->error;
-  return row->handler.invoke(task, call);
+  Outcome outcome = row->handler.invoke(task, call);
+  // No handler can let through what its row keeps from the host.
+  const auto* proceed = std::get_if<platform::Continue>(&outcome);
+  if (proceed != nullptr && !proceed->instead && !row->ReachesHost()) return Errno{ENOSYS};
+  return outcome;
 }
 
 }  // namespace
@@ -76,6 +82,12 @@ Task* Kernel::FindByGuestTid(pid_t guest_tid) {
   return nullptr;
 }
 
+bool Kernel::MayName(pid_t guest_tid) {
+  if (config_.rows != Rows::kLandlock) return true;
+  const Tid tid{guest_tid};
+  return Find(tid) != nullptr || Find(platform::ParentOf(tid)) != nullptr;
+}
+
 std::vector<Task*> Kernel::OnePerFileTable() {
   std::vector<Task*> chosen;
   for (const auto& [tid, task] : tasks_) {
@@ -107,7 +119,7 @@ Outcome Kernel::OnCall(Tid tid, const platform::Call& call) {
   current_ = task.get();
   if (open_files_.WantsSweep()) SweepOpenFiles(*this);
 
-  const SyscallRow* row = FindRow(call.number);
+  const SyscallRow* row = FindRow(call.number, config_.rows);
   const absl::Time started = observer().Begin(*task, row, call);
   Outcome outcome = FollowCopies(*this, RuleOn(*task, row, call));
   if (std::exchange(task->context_changed, false) && lane_ != nullptr)

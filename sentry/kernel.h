@@ -22,6 +22,7 @@
 #include "sentry/host_facts.h"
 #include "sentry/observer.h"
 #include "sentry/open_files.h"
+#include "sentry/table/table.h"
 #include "sentry/task.h"
 
 namespace picket::netstack {
@@ -39,12 +40,13 @@ struct KernelConfig {
   std::string hostname;
   std::string domainname;
   HostFacts facts;
-  OwnedFd guest_proc;  // A procfs of the guest's PID namespace.
+  OwnedFd guest_proc;  // A procfs of the guest's PID namespace. Under Landlock: see MayName.
   OwnedFd stand_ins;   // See OpenFiles.
   Observer observer;
   netstack::Stack& network;
   Evidence& evidence;
   CommandGuard* commands = nullptr;  // If the policy has rules on them.
+  Rows rows = Rows::kStandard;
   bool fast_lane = false;
   std::map<std::string, std::string> sysctls;  // A container's, by path beneath /proc/sys.
 
@@ -99,6 +101,10 @@ class Kernel final : public platform::Supervisor {
   Task& current() { return *current_; }
   Task* Find(Tid tid);
   Task* FindByGuestTid(pid_t guest_tid);
+  // Whether the guest may name this process or thread, which may be a zombie. In a PID namespace of
+  // its own it may name any, and the kernel has the answer for one that does not exist.
+  bool MayName(pid_t guest_tid);
+  Tid init() const { return init_; }
   // One task of each descriptor table, and one that still has the table.
   std::vector<Task*> OnePerFileTable();
   Result<OwnedFd> Borrow(const Task& task, GuestFd fd);

@@ -146,6 +146,9 @@ absl::Status Fleet::Start(const Tenant& tenant, const SandboxRecord& record) {
       Cat("--timeout=", record.ends_at_latest - NowInMilliseconds() + kMonitorSlack, "ms")};
   if (privileged_)
     words.push_back(Cat("--host-id=", settings_.first_host_id + record.serial % kHostIds));
+  if (!tenant.store.ReadMetadata(record.id).ok()) {  // One that starts again keeps its own.
+    words.push_back(Cat("--profile=", NameOf(tenant.settings.profile.value_or(settings_.profile))));
+  }
   if (!record.from.empty()) words.push_back("--from=" + record.from);
   if (!tenant.settings.policy_file.empty())
     words.push_back("--policy=" + tenant.settings.policy_file);

@@ -42,6 +42,13 @@ absl::StatusOr<bool> ParseSwitch(const std::string& text) {
   return absl::InvalidArgumentError(Cat("expected true or false, not '", text, "'"));
 }
 
+absl::StatusOr<sandbox::Profile> ParseProfile(const std::string& text) {
+  for (const sandbox::Profile profile : {sandbox::Profile::kStandard, sandbox::Profile::kStrict}) {
+    if (text == NameOf(profile)) return profile;
+  }
+  return absl::InvalidArgumentError(Cat("expected standard or strict, not '", text, "'"));
+}
+
 absl::StatusOr<std::string> ReadText(const std::string& file) {
   return Explain(ReadFileAt(AT_FDCWD, file, kMaxSettingsFile), Cat("cannot read '", file, "'"));
 }
@@ -74,6 +81,7 @@ absl::Status ReadTenant(const Value& value, TenantSettings& tenant) {
                                            {"time", Into(limits.timeout, policy::ParseDuration)}};
   TRY_STATUS(
       ReadKeys(value, {{"policy", PathInto(tenant.policy_file, value)},
+                       {"profile", Into(tenant.profile, ParseProfile)},
                        {"quotas", [&](const Value& inner) { return ReadKeys(inner, quotas); }}}));
   if (tenant.policy_file.empty()) return absl::OkStatus();
   const policy::Policy policy =
@@ -106,6 +114,7 @@ absl::Status ReadAllSettings(const Value& top, bool privileged, Settings& settin
                         {"templates", policy::ListOf(one_template)},
                         {"domain", Into(settings.domain, text)},
                         {"tls", tls},
+                        {"profile", Into(settings.profile, ParseProfile)},
                         {"reserve_disk", Into(settings.reserve_disk, ParseSwitch)},
                         {"max_body", Into(settings.max_body, policy::ParseSize)},
                         {"client_timeout", Into(settings.client_timeout, policy::ParseDuration)},

@@ -3,16 +3,19 @@
 
 #include <chrono>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "policy/limits.h"
+#include "sandbox/config.h"
 
 namespace picket::server {
 
 struct TenantSettings {
   std::string policy_file;  // Absolute, or empty.
   policy::Limits limits;    // Of each sandbox. The timeout is its whole life, and is always set.
+  std::optional<sandbox::Profile> profile;  // In place of the server's.
   int64_t sandboxes = 100;
   int64_t snapshots = 20;
   int64_t requests = 500;  // A second.
@@ -24,6 +27,7 @@ struct Settings {
   std::string domain;
   std::string certificate_file;
   std::string key_file;
+  sandbox::Profile profile = sandbox::Profile::kStrict;
   bool reserve_disk = true;
   int64_t max_body = int64_t{1} << 30;
   std::chrono::nanoseconds client_timeout = std::chrono::seconds(10);

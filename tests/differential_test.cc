@@ -48,7 +48,8 @@ std::vector<Setting> Settings() {
           {Place::kWorkspace, {"notify", false, Starter::kRoot}},
           {Place::kWorkspace, {"ptrace", true, Starter::kUser}},
           {Place::kTmp, {"notify", true, Starter::kRoot}},
-          {Place::kTmp, {"ptrace", false, Starter::kUser}}};
+          {Place::kTmp, {"ptrace", false, Starter::kUser}},
+          {Place::kReview, {.landlock = true}}};
 }
 
 bool Applies(const std::string& probe, const Setting& setting) {

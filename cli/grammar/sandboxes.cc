@@ -131,6 +131,15 @@ void AddLimitOptions(CLI::App& app, policy::Limits& limits) {
 
 void AddCallOptions(CLI::App& app, RunOptions& options) {
   app.option_defaults()->group("System calls");
+  AddChoice(app, "--containment", "namespaces|landlock",
+            "landlock: a weaker second wall, for hosts without user namespaces",
+            options.config.containment,
+            {{"namespaces", sandbox::Containment::kNamespaces},
+             {"landlock", sandbox::Containment::kLandlock}});
+  AddChoice(app, "--profile", "standard|strict",
+            "strict: leave it less of the host kernel (default: as its last run, or standard)",
+            options.config.profile,
+            {{"standard", sandbox::Profile::kStandard}, {"strict", sandbox::Profile::kStrict}});
   AddChoice(app, "--platform", "notify|ptrace", "How calls are caught (default: notify)",
             options.config.platform,
             {{"notify", sandbox::Platform::kNotify}, {"ptrace", sandbox::Platform::kPtrace}});

@@ -17,6 +17,7 @@
 #include "base/status.h"
 #include "netstack/gate/sockets.h"
 #include "platform/confinement.h"
+#include "platform/landlock.h"
 
 namespace picket::gate {
 namespace {
@@ -79,6 +80,36 @@ void AllowEchoes(platform::AllowList& allow) {
   }
 }
 
+Result<> LeaveFiles(const wire::GateSpec& spec) {
+  // The monitor opened these through the host's own mount.
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) TRY(Checked(dup2(STDERR_FILENO, fd)));
+  if (spec.landlock()) {
+    TRY(Succeeded(chdir("/")));
+    return TRY(platform::Landlock::Create(platform::Landlock::Network::kHost)).Enter();
+  }
+  TRY(Succeeded(mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr)));
+  const OwnedFd root = TRY(platform::NewMount(
+      "tmpfs", {{"mode", "0111"}}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC));
+  return platform::PivotInto(root.get());
+}
+
+Result<> LeavePowers(const wire::GateSpec& spec) {
+  if (spec.uid() != 0) {
+    TRY(Succeeded(setgroups(0, nullptr)));
+    TRY(Succeeded(setresgid(spec.gid(), spec.gid(), spec.gid())));
+    // Dropping the capabilities for good takes one of them, so they must outlast this.
+    TRY(Succeeded(prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP)));
+    TRY(Succeeded(setresuid(spec.uid(), spec.uid(), spec.uid())));
+  }
+  if (!spec.landlock()) TRY(platform::KeepOnlyCapabilities(0));
+  // It holds secrets and the proxy's password: no core file, and no debugger of the same user.
+  TRY(Succeeded(prctl(PR_SET_DUMPABLE, 0)));
+  // A change of user clears this. A monitor that died meanwhile is noticed by its socket.
+  return Succeeded(prctl(PR_SET_PDEATHSIG, SIGKILL));
+}
+
+}  // namespace
+
 platform::Filter GateFilter(const wire::GateSpec& spec) {
   platform::AllowList allow;
   if (spec.container()) AllowPorts(allow);
@@ -98,35 +129,9 @@ platform::Filter GateFilter(const wire::GateSpec& spec) {
   return allow.filter;
 }
 
-Result<> LeaveFiles() {
-  // The monitor opened these through the host's own mount.
-  for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) TRY(Checked(dup2(STDERR_FILENO, fd)));
-  TRY(Succeeded(mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr)));
-  const OwnedFd root = TRY(platform::NewMount(
-      "tmpfs", {{"mode", "0111"}}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC));
-  return platform::PivotInto(root.get());
-}
-
-Result<> LeavePowers(const wire::GateSpec& spec) {
-  if (spec.uid() != 0) {
-    TRY(Succeeded(setgroups(0, nullptr)));
-    TRY(Succeeded(setresgid(spec.gid(), spec.gid(), spec.gid())));
-    // Dropping the capabilities for good takes one of them, so they must outlast this.
-    TRY(Succeeded(prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP)));
-    TRY(Succeeded(setresuid(spec.uid(), spec.uid(), spec.uid())));
-  }
-  TRY(platform::KeepOnlyCapabilities(0));
-  // It holds secrets and the proxy's password: no core file, and no debugger of the same user.
-  TRY(Succeeded(prctl(PR_SET_DUMPABLE, 0)));
-  // A change of user clears this. A monitor that died meanwhile is noticed by its socket.
-  return Succeeded(prctl(PR_SET_PDEATHSIG, SIGKILL));
-}
-
-}  // namespace
-
 absl::Status ConfineGate(const wire::GateSpec& spec) {
   const platform::FilterProgram filter = TRY_STATUS(platform::CompileFilter(GateFilter(spec)));
-  TRY_STATUS(Explain(LeaveFiles(), "the gate cannot leave the host's file system"));
+  TRY_STATUS(Explain(LeaveFiles(spec), "the gate cannot leave the host's file system"));
   TRY_STATUS(Explain(LeavePowers(spec), "the gate cannot give up its powers"));
   return Explain(platform::InstallFilter(filter, false), "cannot install the gate's filter")
       .status();

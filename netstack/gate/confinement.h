@@ -3,12 +3,16 @@
 #pragma once
 
 #include "absl/status/status.h"
+#include "platform/filter.h"
 #include "wire/gate_control.pb.h"
 
 namespace picket::gate {
 
+// The host calls that the gate may make.
+platform::Filter GateFilter(const wire::GateSpec& spec);
+
 // Leaves this process in an empty root, as the Spec's user, without capabilities, and under its
-// seccomp allow-list.
+// seccomp allow-list. Under Landlock, a domain without files stands for the empty root.
 absl::Status ConfineGate(const wire::GateSpec& spec);
 
 }  // namespace picket::gate

@@ -12,6 +12,7 @@
 #include "netstack/gate/gate.h"
 #include "netstack/gate/interceptor.h"
 #include "wire/gate_launch.h"
+#include "wire/launch.h"
 #include "wire/policy.pb.h"
 
 namespace picket::gate {
@@ -96,8 +97,11 @@ absl::Status Run() {
 }  // namespace
 }  // namespace picket::gate
 
-int main() {
-  if (getpid() != 1) picket::gate::Die("picket-gate is started by picket, not by hand");
+int main(int count, char** arguments) {
+  const bool landlock =
+      count == 2 && std::string_view(arguments[1]) == picket::wire::kLandlockArgument;
+  if (getpid() != 1 && !landlock)
+    picket::gate::Die("picket-gate is started by picket, not by hand");
   const absl::Status status = picket::gate::Run();
   if (!status.ok()) picket::gate::Die(picket::Cat(status.message()));
 }

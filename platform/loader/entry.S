@@ -14,7 +14,7 @@ _start:
     ud2
 
     .org 32  // kPathOffset
-    .asciz "/loader"
+    .asciz "./loader"
 
     .org 48  // kFaultOffset
     mov $-1, %rax

@@ -148,6 +148,9 @@ void SetMask(int how, int signal) {
 // Process 1: leads the session and reaps orphans, so that the command is an ordinary process.
 [[noreturn]] void RunInit(const char** arguments, const uint64_t* environment) {
   if (Must(Sys(SYS_fork)) == 0) StartCommand(arguments, environment);
+  // Under Landlock it is not the first of a PID namespace, which the kernel would spare.
+  const uint64_t all = ~uint64_t{0};
+  Sys(SYS_rt_sigprocmask, SIG_SETMASK, &all, 0, sizeof all);
   for (int fd = 0; fd < 3; ++fd) Sys(SYS_close, fd);
   // The sentry ends the sandbox when the command ends.
   while (Sys(SYS_wait4, -1, 0, 0x40000000 /* __WALL */, 0) != -ECHILD) {
@@ -221,7 +224,7 @@ void RunSpawner() {
 // Makes a socket pair even in a full descriptor table, if the hard limit leaves room. With
 // `within_limit`, its first end must take a number that the process could have had anyway.
 long MakePair(std::array<int, 2>& pair, bool within_limit) {
-  constexpr int kType = SOCK_DGRAM | SOCK_CLOEXEC;
+  constexpr int kType = SOCK_SEQPACKET | SOCK_CLOEXEC;
   long result = Sys(SYS_socketpair, AF_UNIX, kType, 0, pair.data());
   if (result != -EMFILE) return result;
   rlimit limit{};

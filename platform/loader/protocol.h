@@ -13,7 +13,9 @@
 
 namespace picket::platform::loader {
 
-inline constexpr const char* kPath = "/loader";
+// The guest's real working directory never changes. It is that root, or under Landlock a folder
+// like it.
+inline constexpr const char* kPath = "./loader";
 
 // Offsets from the loader's entry point. entry.S and loader.ld lay these out.
 inline constexpr uint64_t kSyscallOffset = 8;   // A system call instruction.

@@ -158,12 +158,10 @@ platform::Filter SentryFilter(bool container) {
   return allow.filter;
 }
 
-absl::Status ConfineSentry(std::span<const sock_filter> filter, bool container) {
+absl::Status DropSentryCapabilities(bool container) {
   const uint64_t kept = 1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER |
                         (container ? 1U << CAP_FSETID : 0);
-  TRY_STATUS(
-      Explain(platform::KeepOnlyCapabilities(kept), "cannot drop the sentry's capabilities"));
-  return Explain(platform::InstallFilter(filter, false), "cannot install the sentry's filter")
+  return Explain(platform::KeepOnlyCapabilities(kept), "cannot drop the sentry's capabilities")
       .status();
 }
 

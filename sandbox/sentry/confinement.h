@@ -10,8 +10,8 @@ namespace picket::sandbox {
 // A container's may also set the set-id bits, which its images and packages are made of.
 platform::Filter SentryFilter(bool container);
 
-// Leaves the sentry with only the capabilities that its file work needs, under `filter`, which is
-// SentryFilter compiled. Call it before starting threads.
-absl::Status ConfineSentry(std::span<const sock_filter> filter, bool container);
+// Leaves the sentry with only the capabilities that its file work needs. Call it before starting
+// threads.
+absl::Status DropSentryCapabilities(bool container);
 
 }  // namespace picket::sandbox

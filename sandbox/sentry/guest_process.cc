@@ -19,6 +19,7 @@
 #include "base/strings.h"
 #include "platform/confinement.h"
 #include "sandbox/sentry/host_mounts.h"
+#include "sandbox/sentry/landlock_walls.h"
 
 namespace picket::sandbox {
 namespace {
@@ -47,8 +48,9 @@ Result<> LeaveKeyRing() {
 }
 
 Result<> BecomeGuest(const GuestStart& start) {
-  TRY(Succeeded(chdir("/")));
   TRY(TakeStreams(start));
+  if (UnderLandlock(start.spec)) return EnterGuestDomain(start.spec);
+  TRY(Succeeded(chdir("/")));
   // Raw calls: libc would look for the other threads of the process that we were cloned from.
   const wire::Spec& spec = start.spec;
   TRY(Succeeded(
@@ -78,10 +80,18 @@ absl::Status EnterLoader(const GuestStart& start, int channel, std::vector<char*
   return ErrnoStatus(error, "cannot install the guest's seccomp filter (see `picket doctor`)");
 }
 
-absl::Status RunInit(const GuestStart& start, int channel) {
+// Returns the procfs of the new PID namespace.
+absl::StatusOr<OwnedFd> NestNamespaces() {
   OwnedFd proc = TRY_STATUS(MountProcesses());
   TRY_STATUS(Explain(Succeeded(unshare(CLONE_NEWUSER)),
                      "cannot nest a user namespace (`picket doctor` names the remedy)"));
+  return proc;
+}
+
+absl::Status RunInit(const GuestStart& start, int channel) {
+  const OwnedFd proc =
+      TRY_STATUS(UnderLandlock(start.spec) ? Explain(OpenAt(AT_FDCWD, ".", O_PATH), "no procfs")
+                                           : NestNamespaces());
   TRY_STATUS(Explain(SendMessage(channel, kReady, proc.get()), "the sentry has gone"));
   // A spawned command comes later, with its Launch.
   const bool spawns = start.spec.container() || start.spec.resident();
@@ -140,6 +150,7 @@ absl::StatusOr<GuestProcess> GuestProcess::Fork(
   const auto pid = static_cast<pid_t>(
       TRY_STATUS(Explain(Checked(syscall(SYS_clone, flags | SIGCHLD, 0, 0, 0, 0)), kWhat)));
   if (pid == 0) {
+    channel.ours = {};  // So that it hears if we end.
     const absl::Status failure = child(channel.theirs.get());
     SendMessage(channel.theirs.get(), Cat(failure.message())).IgnoreError();
     _exit(1);
@@ -154,8 +165,9 @@ absl::StatusOr<GuestProcess> GuestProcess::Fork(
 }
 
 absl::StatusOr<GuestProcess> GuestProcess::Start(const GuestStart& start, int sentry_proc) {
-  GuestProcess guest =
-      TRY_STATUS(Fork(CLONE_NEWPID, [&](int channel) { return RunInit(start, channel); }));
+  const auto run = [&](int channel) { return RunInit(start, channel); };
+  if (UnderLandlock(start.spec)) return Fork(0, run);
+  GuestProcess guest = TRY_STATUS(Fork(CLONE_NEWPID, run));
   const Result<> mapped = MapIds(sentry_proc, HostPid(guest.tid_), start.spec);
   if (!mapped.ok()) return UnlessKilled(ErrnoStatus(mapped.error(), "cannot map the guest's user"));
   return guest;

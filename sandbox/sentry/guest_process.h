@@ -3,7 +3,7 @@
 // It is process 1 of a PID namespace nested in the sentry's. Its user namespace is nested too, and
 // owns no other namespace, so it has no power over any; it drops its capabilities even there. It
 // shares the sentry's mount namespace, which holds only the loader, and its network namespace,
-// which has no interface that is up.
+// which has no interface that is up. Under Landlock it has none of these: see landlock_walls.h.
 //
 // A container, or a sandbox that stays up, also has a spawner: a process within the same wall,
 // whose children are born into the guest's PID namespace while it stays outside, where no guest can

@@ -13,12 +13,14 @@
 #include "platform/loader/protocol.h"
 #include "platform/platform.h"
 #include "sandbox/paths.h"
+#include "wire/mounts.h"
 
 namespace picket::sandbox {
 namespace {
 
 using platform::NewMount;
 using platform::Restrict;
+using wire::TreePath;
 
 constexpr uint64_t kInert = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
 
@@ -33,11 +35,6 @@ Result<OwnedFd> Clone(const std::string& path, uint64_t attributes, bool recursi
 
 absl::StatusOr<OwnedFd> Grant(const std::string& path, uint64_t attributes) {
   return Explain(Clone(path, attributes, true), "cannot show " + path + " in the sandbox");
-}
-
-// Empty if it has none.
-const std::string& TreePath(const wire::Mount& mount) {
-  return mount.has_host() ? mount.host().path() : mount.layer().lower_path();
 }
 
 // Covers `path` with an empty directory, if a granted tree would otherwise show it.
@@ -65,8 +62,8 @@ absl::StatusOr<std::vector<GrantedTree>> GrantTrees(const wire::Spec& spec) {
       const std::string& path = TreePath(mount);
       const auto covers = [&path](const std::string& mask) { return IsWithin(path, mask); };
       if (path.empty() || std::ranges::any_of(masked, covers) != beneath_mask) continue;
-      const bool writable = mount.has_host() && !mount.read_only();
-      trees[i].tree = TRY_STATUS(Grant(path, kInert | (writable ? 0 : MOUNT_ATTR_RDONLY)));
+      trees[i].tree =
+          TRY_STATUS(Grant(path, kInert | (wire::WritesToTree(mount) ? 0 : MOUNT_ATTR_RDONLY)));
     }
     return absl::OkStatus();
   };
@@ -165,14 +162,18 @@ Result<> Pivot(const wire::Spec& spec, const HostMounts& mounts) {
   ShareGracePeriod(spec, mounts);
 
   const OwnedFd root = TRY(NewMount("tmpfs", {{"mode", "0111"}, {"size", "1m"}}, kInert));
-  const std::string name = platform::loader::kPath + 1;
-  TRY(WriteAll(TRY(OpenAt(root.get(), name, O_CREAT | O_EXCL | O_WRONLY, 0555)).get(),
-               platform::LoaderImage()));
+  TRY(WriteLoader(root.get()));
   TRY(platform::PivotInto(root.get()));
   return Succeeded(fchdir(mounts.proc.get()));
 }
 
 }  // namespace
+
+Result<> WriteLoader(int folder) {
+  const OwnedFd file =
+      TRY(OpenAt(folder, platform::loader::kPath, O_CREAT | O_EXCL | O_WRONLY, 0555));
+  return WriteAll(file.get(), platform::LoaderImage());
+}
 
 absl::StatusOr<OwnedFd> MountProcesses() {
   return Explain(NewMount("proc", {{"subset", "pid"}}, kInert | MOUNT_ATTR_NOEXEC),
@@ -185,7 +186,7 @@ absl::StatusOr<HostMounts> GrantMounts(const wire::Spec& spec) {
   HostMounts mounts;
   mounts.proc = TRY_STATUS(MountProcesses());
   TRY_STATUS(SetSysctls(spec));
-  for (const char* name : {"null", "full", "random", "urandom", "zero"}) {
+  for (const char* name : kPlainDevices) {
     mounts.devices[name] = TRY_STATUS(Grant(Cat("/dev/", name), kDevice));
     if (spec.container()) break;  // For masking files. Its devices are among its mounts.
   }

@@ -2,6 +2,7 @@
 // reached only through its descriptor, and ".." from its root leads nowhere.
 #pragma once
 
+#include <array>
 #include <map>
 #include <string>
 #include <vector>
@@ -11,6 +12,8 @@
 #include "wire/control.pb.h"
 
 namespace picket::sandbox {
+
+inline constexpr std::array kPlainDevices = {"null", "full", "random", "urandom", "zero"};
 
 // For one wire::Mount.
 struct GrantedTree {
@@ -22,12 +25,15 @@ struct HostMounts {
   std::vector<GrantedTree> trees;          // In the order of the Spec's mounts, or its view's.
   std::map<std::string, OwnedFd> devices;  // By their names in /dev.
   OwnedFd terminals;                       // A devpts of the sandbox's own.
-  OwnedFd scratch;                         // A tmpfs, for /dev/shm and FIFOs.
-  OwnedFd stand_ins;                       // Another, for sentry::OpenFiles.
-  OwnedFd proc;                            // Of the sentry's PID namespace; processes only.
+  std::map<std::string, OwnedFd> terminal_files;  // Under Landlock, in its place: by their names.
+  OwnedFd scratch;                                // A tmpfs, for /dev/shm and FIFOs.
+  OwnedFd stand_ins;                              // Another, for sentry::OpenFiles.
+  OwnedFd proc;                                   // Of the sentry's PID namespace; processes only.
 };
 
 absl::StatusOr<HostMounts> GrantMounts(const wire::Spec& spec);
+
+Result<> WriteLoader(int folder);
 
 // A procfs of the caller's PID namespace, with processes only.
 absl::StatusOr<OwnedFd> MountProcesses();

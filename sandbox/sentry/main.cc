@@ -23,6 +23,8 @@
 #include "sandbox/sentry/guards.h"
 #include "sandbox/sentry/guest_process.h"
 #include "sandbox/sentry/host_mounts.h"
+#include "sandbox/sentry/keeper.h"
+#include "sandbox/sentry/landlock_walls.h"
 #include "sandbox/sentry/path_rules.h"
 #include "sandbox/sentry/spawning.h"
 #include "sandbox/sentry/view_builder.h"
@@ -74,7 +76,8 @@ absl::StatusOr<wire::Spec> ReadSpec() {
 Result<> ShedInheritance(const wire::Spec& spec) {
   umask(0);
   if (spec.host_identity().privileged()) TRY(Succeeded(setgroups(0, nullptr)));
-  TRY(Succeeded(sethostname(spec.hostname().data(), spec.hostname().size())));
+  if (!UnderLandlock(spec))
+    TRY(Succeeded(sethostname(spec.hostname().data(), spec.hostname().size())));
   // The monitor opened these through the host's own, writable, mount.
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) TRY(Checked(dup2(STDERR_FILENO, fd)));
   return Ok{};
@@ -120,9 +123,11 @@ absl::StatusOr<Walled> BuildWalls(const wire::Spec& spec, const sentry::Trapping
                                   platform::Platform& platform) {
   TRY_STATUS(Explain(ShedInheritance(spec), "cannot set up the sentry"));
   Walled walled{.facts = sentry::HostFacts::Gather(spec.limits())};
-  walled.mounts = TRY_STATUS(GrantMounts(spec));
+  const bool namespaces = !UnderLandlock(spec);
+  walled.mounts =
+      TRY_STATUS(namespaces ? GrantMounts(spec) : EnterSentryDomain(spec, walled.terminal));
   if (spec.has_seccomp()) walled.profile.emplace(spec.seccomp());
-  if (spec.terminal_streams_size() > 0) {
+  if (namespaces && spec.terminal_streams_size() > 0) {
     walled.terminal = TRY_STATUS(Explain(OpenTerminal(walled.mounts.terminals.get()),
                                          "cannot open a terminal for the guest"));
   }
@@ -130,14 +135,16 @@ absl::StatusOr<Walled> BuildWalls(const wire::Spec& spec, const sentry::Trapping
   walled.init = roots[0].tid();
   walled.guest_proc = roots[0].TakeProc();
   walled.max_handles = TRY_STATUS(Explain(SetOwnLimits(), "cannot set up the sentry"));
-  TRY_STATUS(EnterEmptyRoot(spec, walled.mounts));
+  if (namespaces) TRY_STATUS(EnterEmptyRoot(spec, walled.mounts));
   for (GuestProcess& root : roots) TRY_STATUS(root.Proceed(platform));
   for (GuestProcess& root : roots) TRY_STATUS(root.AwaitLoader(platform));
   if (HasSpawner(spec)) {
     walled.spawner = roots[1].tid();
     walled.spawner_channel = roots[1].TakeChannel();
   }
-  TRY_STATUS(ConfineSentry(CompiledSentryFilter(spec.container()), spec.container()));
+  if (namespaces) TRY_STATUS(DropSentryCapabilities(spec.container()));
+  TRY_STATUS(Explain(platform::InstallFilter(CompiledSentryFilter(spec.container()), false),
+                     "cannot install the sentry's filter"));
   return walled;
 }
 
@@ -213,7 +220,8 @@ Errno ServeSpawns(const wire::Spec& spec, EventLoop& loop, sentry::Kernel& kerne
 [[noreturn]] void Finish(const wire::Spec& spec, EventLoop& loop, ViewBuilder& builder,
                          sentry::Kernel& kernel, Walled& walled) {
   constexpr std::string_view kWhat = "the sentry cannot go on";
-  const Result<OwnedFd> devpts = Duplicate(walled.mounts.terminals.get());
+  const Result<OwnedFd> devpts =
+      HasSpawner(spec) ? Duplicate(walled.mounts.terminals.get()) : OwnedFd();
   if (!devpts.ok()) Fail(ErrnoStatus(devpts.error(), kWhat));
   if (const absl::Status mounted = builder.AddMounts(kernel); !mounted.ok()) Fail(mounted);
   if (!spec.container()) {
@@ -237,15 +245,18 @@ absl::Status Run() {
   const wire::Spec spec = TRY_STATUS(ReadSpec());
   const sentry::Trapping trapping{.notify = spec.platform() == wire::Spec::NOTIFY,
                                   .all = spec.trap_all(),
-                                  .see_refused = spec.trace() || spec.stats()};
+                                  .see_refused = spec.trace() || spec.stats(),
+                                  .strict = spec.strict(),
+                                  .landlock = UnderLandlock(spec)};
   const auto loop = TRY_STATUS(Explain(EventLoop::Create(), "cannot set up the sentry"));
   platform::Platform platform(*loop, {[trapping](int number) { return trapping.Notifies(number); },
                                       spec.trace() || spec.stats()});
+  const fs::IdMap ids{spec.host_identity().privileged(), spec.process().uid(), spec.process().gid(),
+                      geteuid(), getegid()};
   Walled walled = TRY_STATUS(BuildWalls(spec, trapping, platform));
 
-  const fs::IdMap ids{spec.host_identity().privileged(), spec.process().uid(),
-                      spec.process().gid()};
   const auto host = TRY_STATUS(Explain(fs::Host::Create(ids, walled.max_handles), "no procfs"));
+  if (UnderLandlock(spec)) host->RefuseDevices();
   ViewBuilder builder(spec, walled.mounts, *host);
   const auto network =
       TRY_STATUS(Explain(MakeNetwork(spec, walled.max_handles), "cannot set up the network"));
@@ -260,6 +271,7 @@ absl::Status Run() {
                          .network = *network,
                          .evidence = auditing.evidence(),
                          .commands = commands.get(),
+                         .rows = trapping.rows(),
                          .fast_lane = WantsFastLane(spec, walled.profile),
                          .sysctls = SysctlsOf(spec),
                          .on_exit = [&kernel](int wait_status) { ReportExit(kernel, wait_status); },
@@ -272,9 +284,13 @@ absl::Status Run() {
 }  // namespace
 }  // namespace picket::sandbox
 
-int main() {
+int main(int count, char** arguments) {
   // Process 1's death ends every process of its namespace, so the guest cannot outlive the monitor.
-  if (getpid() != 1 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0) {
+  // Where there is no namespace, a keeper sees to that.
+  if (count == 2 && std::string_view(arguments[1]) == picket::wire::kLandlockArgument) {
+    if (const picket::Result<> kept = picket::sandbox::StartKeeper(); !kept.ok())
+      picket::sandbox::Fail(picket::ErrnoStatus(kept.error(), "cannot start the sentry's keeper"));
+  } else if (getpid() != 1 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0) {
     picket::WriteAll(STDERR_FILENO, "picket-sentry is started by picket, not by hand\n")
         .IgnoreError();
     return 2;

@@ -98,7 +98,14 @@ Result<> ViewBuilder::AddDevices(sentry::Kernel& kernel) {
     view_->Attach(dev, name, TRY(MakeHostTree(std::move(device), false)), kFiller);
   }
   view_->Attach(dev, "tty", sentry::MakeControllingTerminalNode(kernel, synthetic_.dev), kFiller);
-  view_->Attach(dev, "pts", TRY(MakeHostTree(std::move(mounts_.terminals), true)), {"devpts"});
+  const fs::NodePtr terminals =
+      mounts_.terminals.valid() ? TRY(MakeHostTree(std::move(mounts_.terminals), true))
+                                : std::make_shared<fs::SyntheticDirectory>(synthetic_.filler, 0755);
+  view_->Attach(dev, "pts", terminals, {"devpts"});
+  for (auto& [name, terminal] : mounts_.terminal_files) {
+    view_->Attach(terminals, name, TRY(MakeHostTree(std::move(terminal), true)),
+                  {.type = "devpts", .hidden = true});
+  }
 
   TRY(Succeeded(mkdirat(mounts_.scratch.get(), "shm", 0700)));
   auto memory = fs::Layer::Transient(TRY(OpenAt(mounts_.scratch.get(), "shm", O_DIRECTORY)));

@@ -10,6 +10,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string>
 
 #include "platform/loader/protocol.h"
 #include "sentry/arguments.h"
@@ -180,6 +181,32 @@ Outcome SysRecvfrom(Task& task, GuestFd fd, GuestBuffer buffer, size_t size, Bit
 Outcome SysRecvmsg(Task& task, GuestFd fd, GuestBuffer message, Bits flags);
 Outcome SysRecvmmsg(Task& task, GuestFd fd, GuestBuffer messages, unsigned count, Bits flags,
                     GuestBuffer timeout);
+// For the strict profile. The kernel never reads the guest's own message.
+Outcome SysSendmsgFromCopy(Task& task, GuestFd fd, GuestBuffer message, Bits flags);
+Outcome SysSendmmsgFromCopy(Task& task, GuestFd fd, GuestBuffer messages, unsigned count,
+                            Bits flags);
+
+// epoll.cc, for the strict profile.
+Outcome SysEpollAdd(Task& task, GuestFd set, int operation, GuestFd fd, GuestBuffer event);
+Outcome SysEpollCreate(Task& task, int size);
+Outcome SysEpollCreate1(Task& task, Bits flags);
+Outcome SysDup(Task& task, GuestFd fd);
+Outcome SysDup2(Task& task, GuestFd fd, GuestFd target);
+Outcome SysDup3(Task& task, GuestFd fd, GuestFd target, Bits flags);
+Outcome SysFcntlInTurn(Task& task, GuestFd fd, int command, Bits argument);
+// Of a descriptor's link in the sentry's procfs.
+Result<bool> IsEpoll(const std::string& link);
+
+// host_pids.cc, for a guest that has the host's process ids.
+// ESRCH if `pid` is positive, and not the guest's to name.
+Result<> CheckProcess(Task& task, pid_t pid);
+Outcome SysOnProcess(Task& task, pid_t pid, Bits, Bits);
+Outcome SysKill(Task& task, pid_t pid, int signal);
+Outcome SysGetpriority(Task& task, int which, pid_t who);
+Outcome SysSetpriorityOfGuest(Task& task, int which, pid_t who, int priority);
+Outcome SysIoprio(Task& task, int which, pid_t who, int);
+Outcome SysReadCpuClock(Task& task, int clock, GuestBuffer);
+Outcome SysFcntlOwner(Task& task, GuestFd fd, int command, Bits argument);
 
 // shared_memory.cc
 Outcome SysShmget(Task& task, int key, uint64_t size, Bits flags);

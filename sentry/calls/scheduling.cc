@@ -1,7 +1,6 @@
 // Scheduling and resource limits. They are the host's, to which all guest tasks are one user, so
 // the calls that name another task come here to be judged by the guest's own users. They then
-// continue: whatever they do is within the guest's PID namespace, and within what it could do to
-// itself.
+// continue: whatever they do is to a task of the guest's, and within what it could do to itself.
 
 #include <linux/capability.h>
 #include <sys/resource.h>
@@ -39,6 +38,7 @@ Outcome Reschedule(const Task& task, const Task* subject) {
 
 // Programs size their pools by the count of its bits.
 Outcome SysSchedGetaffinity(Task& task, pid_t pid, uint32_t size, GuestPtr<char> out) {
+  TRY(CheckProcess(task, pid));
   const std::optional<size_t> count = task.kernel().config().facts.limits().CpuCount();
   const Task* subject = AffinitySubject(task, pid);
   if (!count || subject == nullptr || size % sizeof(uint64_t) != 0) return platform::Continue{};
@@ -56,10 +56,12 @@ Outcome SysSchedGetaffinity(Task& task, pid_t pid, uint32_t size, GuestPtr<char>
 }
 
 Outcome SysSchedSetaffinity(Task& task, pid_t pid, uint32_t, GuestPtr<char>) {
+  TRY(CheckProcess(task, pid));
   return Reschedule(task, AffinitySubject(task, pid));
 }
 
 Outcome SysSchedSet(Task& task, pid_t pid, Bits, Bits) {
+  TRY(CheckProcess(task, pid));
   return Reschedule(task, task.kernel().FindByGuestTid(pid));
 }
 
@@ -68,6 +70,7 @@ Outcome SysSetpriority(Task& task, int which, pid_t who, int) {
 }
 
 Outcome SysPrlimit(Task& task, pid_t pid, int, GuestBuffer, GuestBuffer) {
+  TRY(CheckProcess(task, pid));
   const Task* subject = task.kernel().FindByGuestTid(pid);
   if (subject != nullptr && subject != &task && !task.identity().IsWholly(subject->identity()) &&
       !task.identity().Has(CAP_SYS_RESOURCE)) {

@@ -4,9 +4,13 @@
 // those calls continue. That is harmless whatever the guest swaps in meanwhile. Every socket that
 // it holds is a Unix socket of its own network namespace, its root is empty, and an abstract name
 // leads only to another of its sockets.
+//
+// The strict profile rules on the descriptors in a message, so there no sendmsg continues. It
+// becomes a sendto, which cannot pass any, or the sentry sends its own copy.
 
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
 
@@ -29,6 +33,8 @@ using platform::GuestMemory;
 using platform::Return;
 
 constexpr size_t kMaxDatagram = size_t{4} << 20;
+// A little more than a stream's usual buffer takes. The tracer has the guest send the rest.
+constexpr size_t kMaxStreamPart = size_t{256} << 10;
 constexpr size_t kMaxControl = 20480;  // Linux's optmem_max.
 constexpr size_t kMaxRights = 253;     // SCM_MAX_FD.
 // Linux takes up to 1024, and may return after any number. This bounds the work of one call.
@@ -81,11 +87,13 @@ size_t TotalSize(std::span<const iovec> pieces) {
 }
 
 Result<std::string> Gather(const SocketCall& call, std::span<const iovec> pieces) {
-  if (TotalSize(pieces) > kMaxDatagram && call->type() != SOCK_STREAM) return Errno{EMSGSIZE};
+  const bool stream = call->type() == SOCK_STREAM;
+  const size_t most = stream ? kMaxStreamPart : kMaxDatagram;
+  if (!stream && TotalSize(pieces) > most) return Errno{EMSGSIZE};
   std::string bytes;
   for (const iovec& piece : pieces) {
-    bytes += TRY(call.task().memory().ReadBytes(
-        AddressOf(piece.iov_base), std::min(piece.iov_len, kMaxDatagram - bytes.size())));
+    bytes += TRY(call.task().memory().ReadBytes(AddressOf(piece.iov_base),
+                                                std::min(piece.iov_len, most - bytes.size())));
   }
   return bytes;
 }
@@ -116,16 +124,54 @@ Result<> CopyControls(Task& task, const msghdr& header, Datagram& datagram) {
   return Ok{};
 }
 
-Result<size_t> SendMessage(const SocketCall& call, const msghdr& header) {
+// The kernel collects sockets that hold each other in flight. Under the strict profile none can:
+// only a Unix connection's queue takes a socket, and only an IP socket's stand-in goes there.
+Result<> CheckPassable(const SocketCall& carrier, int right) {
+  struct stat info {};
+  TRY(Succeeded(fstat(right, &info)));
+  if (!S_ISSOCK(info.st_mode)) {
+    if (TRY(IsEpoll(fs::Host::PathOf(right)))) return Errno{EPERM};  // See epoll.cc.
+    return Ok{};
+  }
+  Kernel& kernel = carrier.task().kernel();
+  if (carrier->type() == SOCK_DGRAM || kernel.view().watches().IsQueue(info.st_ino))
+    return Errno{EPERM};
+  const auto socket = TRY(kernel.network().Find({right, carrier.loan().caller},
+                                                static_cast<netstack::Inode>(info.st_ino)));
+  if (socket->family() != AF_INET && socket->family() != AF_INET6) return Errno{EPERM};
+  return Ok{};
+}
+
+// All but its bytes.
+Result<Datagram> CopyEnvelope(const SocketCall& call, const msghdr& header) {
   Datagram datagram;
   if (HasName(header)) {
     if (header.msg_namelen > INT_MAX) return Errno{EINVAL};
     const int size = std::min<size_t>(header.msg_namelen, sizeof(sockaddr_storage));
     datagram.address = TRY(CopyAddress(call.task(), {AddressOf(header.msg_name)}, size));
   }
-  datagram.bytes = TRY(Gather(call, TRY(CopyPieces(call.task().memory(), header))));
   TRY(CopyControls(call.task(), header, datagram));
+  if (call->family() != AF_UNIX) datagram.rights.clear();  // Linux ignores them.
+  if (call.task().kernel().config().rows != Rows::kStandard) {
+    for (const OwnedFd& right : datagram.rights) TRY(CheckPassable(call, right.get()));
+  }
+  return datagram;
+}
+
+Result<size_t> SendPieces(const SocketCall& call, Datagram datagram,
+                          std::span<const iovec> pieces) {
+  datagram.bytes = TRY(Gather(call, pieces));
   return call->Send(call.loan(), datagram);
+}
+
+Result<size_t> SendMessage(const SocketCall& call, const msghdr& header) {
+  const std::vector<iovec> pieces = TRY(CopyPieces(call.task().memory(), header));
+  return SendPieces(call, TRY(CopyEnvelope(call, header)), pieces);
+}
+
+Outcome ContinueAsSend(GuestFd fd, uint64_t bytes, size_t size, Bits flags) {
+  const auto number = static_cast<uint64_t>(platform::Number(fd));
+  return Continue{platform::Call{SYS_sendto, {number, bytes, size, flags.value}}};
 }
 
 Outcome FinishSend(const SocketCall& call, int flags, const Result<size_t>& sent) {
@@ -246,11 +292,12 @@ Outcome SysSendto(Task& task, GuestFd fd, GuestBytes buffer, size_t size, Bits f
   const SocketCall call = TRY(SocketCall::Begin(task, fd));
   const auto given = static_cast<int>(flags.value);
   Datagram datagram{.address = TRY(CopyAddress(task, address, address_size))};
-  if (call->family() == AF_UNIX && call->type() != SOCK_DGRAM) return Continue{};
-  if (call->type() == SOCK_STREAM) {  // TCP ignores the address.
-    if ((given & MSG_FASTOPEN) != 0) return Errno{EOPNOTSUPP};
-    const auto number = static_cast<uint64_t>(platform::Number(fd));
-    return Continue{platform::Call{SYS_sendto, {number, buffer.address, size, flags.value}}};
+  // The address never goes on, since under Landlock it could name a socket of the host's.
+  if (call->family() == AF_UNIX && call->type() == SOCK_STREAM && !datagram.address.empty())
+    return FinishSend(call, given, call->Send(call.loan(), datagram));  // For the kernel's error.
+  if (call->type() == SOCK_STREAM || call->type() == SOCK_SEQPACKET) {  // They ignore it.
+    if ((given & MSG_FASTOPEN) != 0 && call->family() != AF_UNIX) return Errno{EOPNOTSUPP};
+    return ContinueAsSend(fd, buffer.address, size, flags);
   }
   if ((given & MSG_OOB) != 0) return Errno{EOPNOTSUPP};
   if (size > kMaxDatagram) return Errno{EMSGSIZE};
@@ -277,6 +324,42 @@ Outcome SysSendmmsg(Task& task, GuestFd fd, GuestBuffer messages, unsigned count
   const auto send = [&](const msghdr& header, uint64_t) { return SendMessage(call, header); };
   return FinishSend(call, static_cast<int>(flags.value),
                     ForBatch(task.memory(), *batch, messages.address, send));
+}
+
+Outcome SysSendmsgFromCopy(Task& task, GuestFd fd, GuestBuffer message, Bits flags) {
+  const SocketCall call = TRY(SocketCall::Begin(task, fd));
+  const msghdr header = TRY(task.memory().Read(GuestPtr<msghdr>{message.address}));
+  const bool stream = call->type() == SOCK_STREAM;
+  if ((flags.value & MSG_FASTOPEN) != 0 && stream && call->family() != AF_UNIX && HasName(header))
+    return Errno{EOPNOTSUPP};
+  const std::vector<iovec> pieces = TRY(CopyPieces(task.memory(), header));
+  Datagram envelope = TRY(CopyEnvelope(call, header));
+  // A Unix socket's other controls can only repeat the credentials that the kernel adds by itself.
+  if (pieces.size() == 1 && envelope.address.empty() && envelope.rights.empty() &&
+      (envelope.controls.empty() || KernelReceives(call.socket()))) {
+    return ContinueAsSend(fd, AddressOf(pieces[0].iov_base), pieces[0].iov_len, flags);
+  }
+  const Result<size_t> sent = SendPieces(call, std::move(envelope), pieces);
+  if (stream && sent.Is(EPIPE)) return ContinueAsSend(fd, 0, 0, flags);  // For its SIGPIPE.
+  return FinishSend(call, static_cast<int>(flags.value), sent);
+}
+
+Outcome SysSendmmsgFromCopy(Task& task, GuestFd fd, GuestBuffer messages, unsigned count,
+                            Bits flags) {
+  const SocketCall call = TRY(SocketCall::Begin(task, fd));
+  const auto batch =
+      TRY(CopyArray<mmsghdr>(task.memory(), messages.address, std::min(count, kMaxBatch)));
+  bool cut_short = false;  // Then the next message must not follow.
+  const auto send = [&](const msghdr& header, uint64_t) -> Result<size_t> {
+    if (cut_short) return Errno{EAGAIN};
+    const std::vector<iovec> pieces = TRY(CopyPieces(task.memory(), header));
+    const size_t sent = TRY(SendPieces(call, TRY(CopyEnvelope(call, header)), pieces));
+    cut_short = sent < TotalSize(pieces);
+    return sent;
+  };
+  const Result<size_t> sent = ForBatch(task.memory(), batch, messages.address, send);
+  if (call->type() == SOCK_STREAM && sent.Is(EPIPE)) return ContinueAsSend(fd, 0, 0, flags);
+  return FinishSend(call, static_cast<int>(flags.value), sent);
 }
 
 Outcome SysRecvfrom(Task& task, GuestFd fd, GuestBuffer buffer, size_t size, Bits flags,

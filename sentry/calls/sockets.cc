@@ -1,6 +1,7 @@
 // Making sockets, naming them and connecting them. See netstack/stack.h.
 
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <linux/sockios.h>
 #include <poll.h>
 #include <sys/ioctl.h>

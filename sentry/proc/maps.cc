@@ -13,6 +13,7 @@
 #include "absl/strings/str_split.h"
 #include "platform/loader/protocol.h"
 #include "sentry/kernel.h"
+#include "wire/launch.h"
 
 namespace picket::sentry {
 namespace {
@@ -54,6 +55,11 @@ bool IsAnonymous(const std::string& name) {
   return !name.starts_with('/') || name.starts_with("/memfd:") || name == "/dev/zero (deleted)";
 }
 
+bool IsLoader(const std::string& name) {
+  const std::string_view in_root = platform::loader::kPath + 1;
+  return name == in_root || name.ends_with(Cat("/", wire::kScratchName, in_root));
+}
+
 // Of all that one process has mapped. A guest's paths have no limit of their own.
 constexpr size_t kMaxNameBytes = size_t{32} << 20;
 
@@ -62,15 +68,14 @@ void Translate(OpenFiles& files, Mapping& mapping) {
   // Some file systems give maps a device that stat does not.
   for (const auto& [device, node] : files.FindByInode(mapping.inode)) {
     if (device == mapping.device) found = node;
-    if (!found && !IsAnonymous(mapping.name) && mapping.name != platform::loader::kPath)
-      found = node;
+    if (!found && !IsAnonymous(mapping.name) && !IsLoader(mapping.name)) found = node;
   }
   const Result<fs::Attributes> attributes = found ? found->StatRecent() : Errno{ENOENT};
   if (attributes.ok()) {
     mapping = {mapping.range, attributes->device, attributes->inode,
                absl::StrReplaceAll(found->DisplayPath(), {{"\n", "\\012"}})};
   } else if (!IsAnonymous(mapping.name)) {
-    mapping = {mapping.range, 0, 0, mapping.name == platform::loader::kPath ? "[picket]" : ""};
+    mapping = {mapping.range, 0, 0, IsLoader(mapping.name) ? "[picket]" : ""};
   }
 }
 

@@ -30,7 +30,7 @@ class ProcRoot final : public fs::SyntheticDirectory {
   Result<std::vector<DirectoryEntry>> List() override {
     std::vector<DirectoryEntry> entries = TRY(SyntheticDirectory::List());
     for (const std::string& name : TRY(ListNumbers(kernel_, "."))) {
-      entries.push_back({name, InodeOfChild(name), DT_DIR});
+      if (kernel_.MayName(std::stoi(name))) entries.push_back({name, InodeOfChild(name), DT_DIR});
     }
     return entries;
   }

@@ -72,11 +72,18 @@ struct Subject {
   pid_t guest_tid;
   std::string folder;  // In the guest's real procfs, with a final slash.
 
-  int real() const { return kernel.config().guest_proc.get(); }
-  bool Exists(const std::string& name) const { return fs::StatAt(real(), folder + name).ok(); }
+  // The guest's real procfs. The number may since have gone to a process of the host's.
+  Result<int> real() const {
+    if (!kernel.MayName(guest_tid)) return Errno{ENOENT};
+    return kernel.config().guest_proc.get();
+  }
+  Result<struct statx> Stat(const std::string& name) const {
+    return fs::StatAt(TRY(real()), folder + name);
+  }
+  bool Exists(const std::string& name) const { return Stat(name).ok(); }
 
   Result<std::string> Read(const char* name) const {
-    return ReadFileAt(real(), folder + name, 1 << 20);
+    return ReadFileAt(TRY(real()), folder + name, 1 << 20);
   }
 
   Task* Find() const { return kernel.FindByGuestTid(guest_tid); }
@@ -112,7 +119,7 @@ class RealFile final : public fs::SyntheticNode {
         (task == nullptr || !subject_.kernel.current().MayInspect(*task))) {
       return Errno{EACCES};
     }
-    return OpenAt(subject_.real(), subject_.folder + entry_.name, flags);
+    return OpenAt(TRY(subject_.real()), subject_.folder + entry_.name, flags);
   }
 
  private:
@@ -185,7 +192,7 @@ class NumberedDirectory final : public fs::SyntheticNode {
   Result<fs::Attributes> Stat() override {
     fs::Attributes attributes = TRY(SyntheticNode::Stat());
     // Programs count their threads by this.
-    attributes.links = TRY(fs::StatAt(subject_.real(), subject_.folder + folder_)).stx_nlink;
+    attributes.links = TRY(subject_.Stat(folder_)).stx_nlink;
     return attributes;
   }
 
@@ -202,6 +209,7 @@ class NumberedDirectory final : public fs::SyntheticNode {
   }
 
   Result<std::vector<DirectoryEntry>> List() override {
+    TRY(subject_.real());
     std::vector<DirectoryEntry> entries;
     for (const std::string& name : TRY(ListNumbers(subject_.kernel, subject_.folder + folder_))) {
       entries.push_back({name, InodeOfChild(name), static_cast<uint8_t>(IFTODT(child_type_))});
@@ -243,8 +251,7 @@ void AddDescriptors(fs::SyntheticDirectory& directory, const Subject& subject) {
       return NodeOfDescriptor(task, GuestFd{number}, lasting);
     };
     // Its mode tells lsof how the file is open.
-    const mode_t mode =
-        TRY(fs::StatAt(subject.real(), Cat(subject.folder, "fd/", number))).stx_mode;
+    const mode_t mode = TRY(subject.Stat(Cat("fd/", number))).stx_mode;
     return subject.Make<MagicLink>(subject, find, mode & 0777);
   };
   const auto info = [subject](int number) {

@@ -7,14 +7,18 @@
 #include <linux/close_range.h>
 #include <linux/futex.h>
 #include <sched.h>
+#include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/time.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
+#include <ctime>
 
 #include "sentry/table/table.h"
 
@@ -30,6 +34,14 @@ namespace direct_forms {
 using platform::HasNone;
 using platform::IntIs;
 using platform::IsNot;
+
+template <size_t kFirst, size_t kSecond>
+constexpr auto Both(const std::array<Allowed, kFirst>& first,
+                    const std::array<Allowed, kSecond>& second) {
+  std::array<Allowed, kFirst + kSecond> all{};
+  std::ranges::copy(second, std::ranges::copy(first, all.begin()).out);
+  return all;
+}
 
 // clang-format off
 #define PICKET_IS(index, constant) Allowed{#constant, IntIs(index, constant)}
@@ -69,13 +81,16 @@ inline constexpr std::array kRecvfrom = {
 #define F_CREATED_QUERY 1028
 #endif
 
-inline constexpr std::array kFcntl = {
-    PICKET_IS(1, F_DUPFD), PICKET_IS(1, F_DUPFD_CLOEXEC), PICKET_IS(1, F_GETFD),
-    PICKET_IS(1, F_SETFD), PICKET_IS(1, F_GETFL), PICKET_IS(1, F_SETFL), PICKET_IS(1, F_GETOWN),
-    PICKET_IS(1, F_SETOWN), PICKET_IS(1, F_GETOWN_EX), PICKET_IS(1, F_SETOWN_EX),
+inline constexpr std::array kLandlockFcntl = {
+    PICKET_IS(1, F_GETFD), PICKET_IS(1, F_SETFD), PICKET_IS(1, F_GETFL), PICKET_IS(1, F_SETFL),
+    PICKET_IS(1, F_GETOWN), PICKET_IS(1, F_GETOWN_EX),
     PICKET_IS(1, F_GETSIG), PICKET_IS(1, F_SETSIG), PICKET_IS(1, F_GETPIPE_SZ),
     PICKET_IS(1, F_SETPIPE_SZ), PICKET_IS(1, F_GET_SEALS), PICKET_IS(1, F_ADD_SEALS),
     PICKET_IS(1, F_DUPFD_QUERY), PICKET_IS(1, F_CREATED_QUERY)};
+inline constexpr std::array kStrictFcntl =
+    Both(kLandlockFcntl, std::array{PICKET_IS(1, F_SETOWN), PICKET_IS(1, F_SETOWN_EX)});
+inline constexpr std::array kFcntl =
+    Both(std::array{PICKET_IS(1, F_DUPFD), PICKET_IS(1, F_DUPFD_CLOEXEC)}, kStrictFcntl);
 
 // <sys/ioctl.h> defines these with a structure that only the kernel's headers have.
 #undef TCGETS2
@@ -120,15 +135,44 @@ inline constexpr std::array kMadvise = {
     PICKET_IS(2, MADV_DODUMP), PICKET_IS(2, MADV_WIPEONFORK), PICKET_IS(2, MADV_KEEPONFORK),
     PICKET_IS(2, MADV_POPULATE_READ), PICKET_IS(2, MADV_POPULATE_WRITE)};
 
-inline constexpr std::array kFutex = {
+inline constexpr std::array kStrictFutex = {
     PICKET_FUTEX(FUTEX_WAIT), PICKET_FUTEX(FUTEX_WAKE), PICKET_FUTEX(FUTEX_WAIT_BITSET),
     PICKET_FUTEX(FUTEX_WAKE_BITSET), PICKET_FUTEX(FUTEX_REQUEUE), PICKET_FUTEX(FUTEX_CMP_REQUEUE),
-    PICKET_FUTEX(FUTEX_WAKE_OP), PICKET_FUTEX(FUTEX_LOCK_PI), PICKET_FUTEX(FUTEX_LOCK_PI2),
-    PICKET_FUTEX(FUTEX_TRYLOCK_PI), PICKET_FUTEX(FUTEX_UNLOCK_PI)};
+    PICKET_FUTEX(FUTEX_WAKE_OP)};
+inline constexpr std::array kFutex = Both(kStrictFutex, std::array{
+    PICKET_FUTEX(FUTEX_LOCK_PI), PICKET_FUTEX(FUTEX_LOCK_PI2), PICKET_FUTEX(FUTEX_TRYLOCK_PI),
+    PICKET_FUTEX(FUTEX_UNLOCK_PI)});
 
 inline constexpr std::array kPersonality = {
     Allowed{"a query", IntIs(0, 0xffffffff)}, PICKET_IS(0, PER_LINUX),
     PICKET_IS(0, ADDR_NO_RANDOMIZE)};
+
+// The rest are for narrowed_rows.cc alone.
+
+// By the place of the call's flags.
+template <unsigned kIndex>
+inline constexpr Allowed kNotUrgent{"no MSG_OOB", HasNone(kIndex, MSG_OOB)};
+
+inline constexpr std::array kStrictSendto = {
+    Allowed{"no address", HasNone(4, ~uint64_t{0}), HasNone(3, MSG_OOB)}};
+inline constexpr std::array kStrictRecvfrom = {
+    Allowed{"no address and no MSG_ERRQUEUE", HasNone(4, ~uint64_t{0}),
+            HasNone(3, MSG_ERRQUEUE | MSG_OOB)}};
+
+inline constexpr std::array kStrictEpollCtl = {
+    PICKET_IS(1, EPOLL_CTL_MOD), PICKET_IS(1, EPOLL_CTL_DEL)};
+
+// A negative clock is a task's CPU time, and this bit says that the task is a thread.
+inline constexpr uint64_t kThreadClock = 0x80000004;
+inline constexpr std::array kStrictClocks = {
+    PICKET_IS(0, CLOCK_REALTIME), PICKET_IS(0, CLOCK_MONOTONIC), PICKET_IS(0, CLOCK_BOOTTIME),
+    PICKET_IS(0, CLOCK_TAI), PICKET_IS(0, CLOCK_THREAD_CPUTIME_ID),
+    Allowed{"any thread's CPU clock", {0, kThreadClock, kThreadClock}}};
+
+inline constexpr std::array kStrictItimer = {PICKET_IS(0, ITIMER_REAL)};
+
+inline constexpr std::array kClockOfNoTask = {
+    Allowed{"a clock that names no task", HasNone(0, 0x80000000)}};
 
 #undef PICKET_IS
 #undef PICKET_FUTEX

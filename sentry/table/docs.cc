@@ -17,6 +17,7 @@ constexpr std::string_view kIntroduction = R"(# System calls
 Generated from `sentry/table/table.cc` by `build/tools/picket-syscall-docs > docs/syscalls.md`.
 
 - **emulate**: trapped, and answered by the sentry.
+- **emulate or pass on**: the same, but the sentry may let the host kernel run it.
 - **direct**: run by the host kernel. It touches only the caller's memory, its own process tree or
   descriptors that it holds. Where forms are listed, only those are direct.
 - **refuse**: fails with the errno shown.
@@ -26,13 +27,28 @@ Linux's unless the note says otherwise.
 
 )";
 
+constexpr std::string_view kStrictIntroduction = R"(
+## The strict profile
+
+Under [`--profile strict`](security.md#the-strict-profile), these rows replace those above.
+
+)";
+
+constexpr std::string_view kLandlockIntroduction = R"(
+## Under Landlock
+
+With [`--containment landlock`](landlock.md), these replace both in turn. A process or group that is
+not the guest's gives `ESRCH`.
+
+)";
+
 std::string ErrorName(Errno error) {
   return Cat("`", strerrorname_np(static_cast<int>(error)), "`");
 }
 
 std::string Ruling(const SyscallRow& row) {
   if (row.route == Route::kRefuse) return "refuse: " + ErrorName(row.error);
-  if (row.route == Route::kEmulate) return "emulate";
+  if (row.route == Route::kEmulate) return row.passes_on ? "emulate or pass on" : "emulate";
   if (row.direct_if.empty()) return "direct";
   return "direct, else " + (row.handler.invoke != nullptr ? "emulate" : ErrorName(row.error));
 }
@@ -41,7 +57,18 @@ std::string Note(const SyscallRow& row) {
   std::vector<std::string> forms;
   for (const Allowed& form : row.direct_if) forms.emplace_back(form.name);
   const std::string direct = forms.empty() ? "" : Cat("Direct: ", absl::StrJoin(forms, ", "), ". ");
-  return std::string(absl::StripAsciiWhitespace(Cat(direct, row.note)));
+  const std::string only = row.only_if != nullptr ? Cat("Only with ", row.only_if->name, ", else ",
+                                                        ErrorName(row.error), ". ")
+                                                  : "";
+  return std::string(absl::StripAsciiWhitespace(Cat(only, direct, row.note)));
+}
+
+std::string TableOf(std::span<const SyscallRow> rows) {
+  std::string text = "| Number | Call | Ruling | Note |\n|--:|---|---|---|\n";
+  for (const SyscallRow& row : rows) {
+    text += Cat("| ", row.number, " | `", row.name, "` | ", Ruling(row), " | ", Note(row), " |\n");
+  }
+  return text;
 }
 
 }  // namespace
@@ -50,13 +77,10 @@ std::string SyscallsPage() {
   const auto count = [](Route route) {
     return std::ranges::count(SyscallTable(), route, &SyscallRow::route);
   };
-  std::string page = Cat(kIntroduction, count(Route::kEmulate), " calls are emulated, ",
-                         count(Route::kDirect), " direct and ", count(Route::kRefuse),
-                         " refused.\n\n| Number | Call | Ruling | Note |\n|--:|---|---|---|\n");
-  for (const SyscallRow& row : SyscallTable()) {
-    page += Cat("| ", row.number, " | `", row.name, "` | ", Ruling(row), " | ", Note(row), " |\n");
-  }
-  return page;
+  return Cat(kIntroduction, count(Route::kEmulate), " calls are emulated, ", count(Route::kDirect),
+             " direct and ", count(Route::kRefuse), " refused.\n\n", TableOf(SyscallTable()),
+             kStrictIntroduction, TableOf(StrictRows()), kLandlockIntroduction,
+             TableOf(LandlockRows()));
 }
 
 }  // namespace picket::sentry

@@ -10,13 +10,13 @@ using platform::FilterAction;
 // Never a call that may continue in the kernel: if a signal interrupted it, nothing would tell a
 // wait that should fail with EINTR from a notification that was not yet received.
 bool Trapping::Notifies(int number) const {
-  const SyscallRow* row = FindRow(number);
+  const SyscallRow* row = FindRow(number, rows());
   return notify && row != nullptr && row->route == Route::kEmulate && !row->wants_stop;
 }
 
 platform::Filter Trapping::GuestFilter() const {
   platform::Filter filter{.otherwise = FilterAction::kTrace, .foreign_abi = FilterAction::kFail};
-  for (const SyscallRow& row : SyscallTable()) {
+  for (const SyscallRow& row : SyscallTable(rows())) {
     if (Notifies(row.number)) filter.rules.push_back({row.number, FilterAction::kNotify});
     if (all) continue;
     if (const platform::ArgumentTest* form = row.lane_form) {

@@ -1,66 +1,13 @@
 #include "sentry/table/table.h"
 
-#include <sys/syscall.h>
-
-#include <algorithm>
-
-#include "sentry/calls/calls.h"
 #include "sentry/identity.h"
-#include "sentry/table/argument_lists.h"
-#include "sentry/table/bind.h"
+#include "sentry/table/rows.h"
 
 namespace picket::sentry {
+namespace rows {
 namespace {
 
-namespace forms = direct_forms;
-using Text = std::string_view;
-using Forms = std::span<const Allowed>;
-
-struct Named {
-  int number;
-  Text name;
-};
-
-// clang-format off
-#define CALL(name) Named{SYS_##name, #name}
-// clang-format on
-
-constexpr SyscallRow Direct(Named call, Text signature, Text note = {}) {
-  return {call.number, call.name, Route::kDirect, {nullptr, signature}, note};
-}
-
-constexpr SyscallRow DirectIf(Named call, Text signature, Forms allowed, int otherwise,
-                              Text note = {}) {
-  return {call.number, call.name, Route::kDirect,  {nullptr, signature},
-          note,        allowed,   Errno{otherwise}};
-}
-
-constexpr SyscallRow DirectOr(Named call, Forms allowed, Handler otherwise, Text note = {}) {
-  return {call.number, call.name, Route::kDirect, otherwise, note, allowed};
-}
-
-constexpr SyscallRow Emulate(Named call, Handler handler, Text note = {}) {
-  return {call.number, call.name, Route::kEmulate, handler, note};
-}
-
-constexpr SyscallRow EmulateStopped(Named call, Handler handler, Text note = {}) {
-  SyscallRow row = Emulate(call, handler, note);
-  row.wants_stop = true;
-  return row;
-}
-
 constexpr platform::ArgumentTest kRealFstat{2, ~uint64_t{0}, platform::loader::kRealFstat};
-
-constexpr SyscallRow EmulateUnless(Named call, const platform::ArgumentTest& lane_form,
-                                   Handler handler, Text note) {
-  SyscallRow row = Emulate(call, handler, note);
-  row.lane_form = &lane_form;
-  return row;
-}
-
-constexpr SyscallRow Refuse(Named call, int error, Text reason) {
-  return {call.number, call.name, Route::kRefuse, {nullptr, "xxx"}, reason, {}, Errno{error}};
-}
 
 constexpr Text kExec =
     "64-bit programs only. Set-id bits have effect only in a container, and in the root's layer. "
@@ -85,12 +32,6 @@ constexpr Text kNoNuma = "As a kernel without NUMA.";
 constexpr Text kObsolete = "Obsolete.";
 constexpr Text kTooNew = "As Linux 6.1.";
 constexpr Text kUring = "Its operations pass the filter by.";
-
-template <size_t kCount>
-constexpr std::array<SyscallRow, kCount> ByNumber(std::array<SyscallRow, kCount> rows) {
-  std::ranges::sort(rows, {}, &SyscallRow::number);
-  return rows;
-}
 
 constexpr auto kSyscalls = ByNumber(std::to_array<SyscallRow>({
     // Reading and writing descriptors.
@@ -280,11 +221,11 @@ constexpr auto kSyscalls = ByNumber(std::to_array<SyscallRow>({
     DirectOr(CALL(clone), forms::kClone, Bind<SysClone>(),
              "CLONE_UNTRACED is ignored. Namespaces: EPERM."),
     Refuse(CALL(clone3), ENOSYS, "Hides its flags behind a pointer. libc falls back to clone."),
-    EmulateStopped(CALL(execve), Bind<SysExecve>(), kExec),
+    EmulateOrPass(CALL(execve), Bind<SysExecve>(), kExec),
     EmulateStopped(CALL(execveat), Bind<SysExecveat>(), kExec),
     Emulate({platform::loader::kNextFileCall, "picket_load"}, Bind<SysLoaderNextFile>(),
             "Picket's own: hands the loader its program. Otherwise ENOSYS."),
-    EmulateStopped(CALL(unshare), Bind<SysUnshare>(), "Namespaces: EPERM."),
+    EmulateOrPass(CALL(unshare), Bind<SysUnshare>(), "Namespaces: EPERM."),
     Refuse(CALL(setns), EPERM, "The guest stays in its empty namespaces."),
     Direct(CALL(fork), ""),
     Direct(CALL(vfork), ""),
@@ -316,9 +257,9 @@ constexpr auto kSyscalls = ByNumber(std::to_array<SyscallRow>({
     Direct(CALL(ioprio_get), "ii"),
     Direct(CALL(ioprio_set), "iii"),
     Direct(CALL(sched_yield), ""),
-    EmulateStopped(CALL(sched_getaffinity), Bind<SysSchedGetaffinity>(),
-                   "Under a CPU quota, only as many CPUs as that could keep busy."),
-    EmulateStopped(CALL(sched_setaffinity), Bind<SysSchedSetaffinity>()),
+    EmulateOrPass(CALL(sched_getaffinity), Bind<SysSchedGetaffinity>(),
+                  "Under a CPU quota, only as many CPUs as that could keep busy."),
+    EmulateOrPass(CALL(sched_setaffinity), Bind<SysSchedSetaffinity>()),
     Direct(CALL(sched_getparam), "ip"),
     DirectOr(CALL(sched_setparam), forms::kOfCaller, Bind<SysSchedSet>()),
     Direct(CALL(sched_getscheduler), "i"),
@@ -362,7 +303,7 @@ constexpr auto kSyscalls = ByNumber(std::to_array<SyscallRow>({
     Direct(CALL(tgkill), "iii"),
     Direct(CALL(rt_sigqueueinfo), "iip"),
     Direct(CALL(rt_tgsigqueueinfo), "iiip"),
-    EmulateStopped(CALL(pidfd_send_signal), Bind<SysPidfdSendSignal>()),
+    EmulateOrPass(CALL(pidfd_send_signal), Bind<SysPidfdSendSignal>()),
     Direct(CALL(sigaltstack), "pp"),
     Direct(CALL(pause), ""),
     Direct(CALL(restart_syscall), ""),
@@ -422,26 +363,26 @@ constexpr auto kSyscalls = ByNumber(std::to_array<SyscallRow>({
     Emulate(CALL(shutdown), Bind<SysShutdown>(), "After SHUT_RD, a TCP peer's writes fail."),
     Emulate(CALL(getsockname), Bind<SysGetsockname>()),
     Emulate(CALL(getpeername), Bind<SysGetpeername>()),
-    EmulateStopped(CALL(getsockopt), Bind<SysGetsockopt>(),
-                   "On a pair, SO_PEERCRED names the user that the sandbox started as. TCP_INFO "
-                   "has no statistics."),
+    EmulateOrPass(CALL(getsockopt), Bind<SysGetsockopt>(),
+                  "On a pair, SO_PEERCRED names the user that the sandbox started as. TCP_INFO "
+                  "has no statistics."),
     Emulate(
         CALL(setsockopt), Bind<SysSetsockopt>(),
         "Options that tune the wire are kept, to no effect. A zero SO_LINGER does not reset. No "
         "filters."),
     DirectOr(CALL(sendto), forms::kNoAddress, Bind<SysSendto>(), kSentForCaller),
     DirectOr(CALL(recvfrom), forms::kRecvfrom, Bind<SysRecvfrom>()),
-    EmulateStopped(CALL(sendmsg), Bind<SysSendmsg>(), kSentForCaller),
-    EmulateStopped(CALL(recvmsg), Bind<SysRecvmsg>(), "The error queue is always empty."),
-    EmulateStopped(CALL(sendmmsg), Bind<SysSendmmsg>(), kSentForCaller),
-    EmulateStopped(CALL(recvmmsg), Bind<SysRecvmmsg>(), "For UDP, always as with MSG_WAITFORONE."),
+    EmulateOrPass(CALL(sendmsg), Bind<SysSendmsg>(), kSentForCaller),
+    EmulateOrPass(CALL(recvmsg), Bind<SysRecvmsg>(), "The error queue is always empty."),
+    EmulateOrPass(CALL(sendmmsg), Bind<SysSendmmsg>(), kSentForCaller),
+    EmulateOrPass(CALL(recvmmsg), Bind<SysRecvmmsg>(), "For UDP, always as with MSG_WAITFORONE."),
 
     // System V and POSIX IPC.
-    EmulateStopped(CALL(shmget), Bind<SysShmget>(),
-                   "At most 4,096 segments and half of the machine's memory. No huge pages."),
-    EmulateStopped(CALL(shmat), Bind<SysShmat>(),
-                   "A bad id or a lack of permission is reported before a bad address."),
-    EmulateStopped(CALL(shmctl), Bind<SysShmctl>()),
+    EmulateOrPass(CALL(shmget), Bind<SysShmget>(),
+                  "At most 4,096 segments and half of the machine's memory. No huge pages."),
+    EmulateOrPass(CALL(shmat), Bind<SysShmat>(),
+                  "A bad id or a lack of permission is reported before a bad address."),
+    EmulateOrPass(CALL(shmctl), Bind<SysShmctl>()),
     Direct(CALL(shmdt), "p"),
     EmulateStopped(CALL(semget), Bind<SysSemget>()),
     EmulateStopped(CALL(semop), Bind<SysSemop>(),
@@ -538,23 +479,37 @@ constexpr auto kSyscalls = ByNumber(std::to_array<SyscallRow>({
     Refuse({469, "file_setattr"}, ENOSYS, kTooNew),
 }));
 
-static_assert(std::ranges::adjacent_find(kSyscalls, {}, &SyscallRow::number) == kSyscalls.end(),
-              "a call has two rows");
+static_assert(NumbersAreUnique(kSyscalls), "a call has two rows");
+
+const SyscallRow* FindIn(std::span<const SyscallRow> table, int number) {
+  const auto row = std::ranges::lower_bound(table, number, {}, &SyscallRow::number);
+  return row != table.end() && row->number == number ? &*row : nullptr;
+}
 
 }  // namespace
+}  // namespace rows
 
 bool SyscallRow::IsDirect(const platform::Call& call) const {
-  const auto matches = [&call](const Allowed& form) {
-    return form.first.Matches(call) && form.second.Matches(call);
-  };
+  const auto matches = [&call](const Allowed& form) { return form.Matches(call); };
   return route == Route::kDirect && (direct_if.empty() || std::ranges::any_of(direct_if, matches));
 }
 
-std::span<const SyscallRow> SyscallTable() { return kSyscalls; }
+bool SyscallRow::ReachesHost() const {
+  return route == Route::kDirect || passes_on || lane_form != nullptr;
+}
 
-const SyscallRow* FindRow(int number) {
-  const auto* row = std::ranges::lower_bound(kSyscalls, number, {}, &SyscallRow::number);
-  return row != kSyscalls.end() && row->number == number ? row : nullptr;
+std::span<const SyscallRow> SyscallTable() { return rows::kSyscalls; }
+
+std::vector<SyscallRow> SyscallTable(Rows which) {
+  std::vector<SyscallRow> table;
+  for (const SyscallRow& row : SyscallTable()) table.push_back(*FindRow(row.number, which));
+  return table;
+}
+
+const SyscallRow* FindRow(int number, Rows which) {
+  const SyscallRow* row = which == Rows::kLandlock ? rows::FindIn(LandlockRows(), number) : nullptr;
+  if (row == nullptr && which != Rows::kStandard) row = rows::FindIn(StrictRows(), number);
+  return row != nullptr ? row : rows::FindIn(SyscallTable(), number);
 }
 
 }  // namespace picket::sentry

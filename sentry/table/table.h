@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "platform/call.h"
 #include "platform/filter.h"
@@ -20,11 +21,19 @@ enum class Route : uint8_t {
   kRefuse,
 };
 
+// The guest's `--profile`, or `--containment landlock`. Each has narrower rows in place of some of
+// the one before.
+enum class Rows : uint8_t { kStandard, kStrict, kLandlock };
+
 // One form of a call that may go straight to the kernel.
 struct Allowed {
   std::string_view name;
   platform::ArgumentTest first;
   platform::ArgumentTest second{};  // By default, always true.
+
+  bool Matches(const platform::Call& call) const {
+    return first.Matches(call) && second.Matches(call);
+  }
 };
 
 struct Handler {
@@ -46,12 +55,23 @@ struct SyscallRow {
   bool wants_stop = false;
   // Emulated, except in this form, which only the fast lane uses.
   const platform::ArgumentTest* lane_form = nullptr;
+  // Emulated, but its handler may have the guest make the host's call of this number.
+  bool passes_on = false;
+  // If not null, any other form gets `error`, and no handler sees it.
+  const Allowed* only_if = nullptr;
 
   bool IsDirect(const platform::Call& call) const;
+  // Whether any form of it, made by a guest thread, runs in the host kernel.
+  bool ReachesHost() const;
 };
 
 // By number.
 std::span<const SyscallRow> SyscallTable();
-const SyscallRow* FindRow(int number);
+std::vector<SyscallRow> SyscallTable(Rows which);
+const SyscallRow* FindRow(int number, Rows which = Rows::kStandard);
+// Those of Rows::kStrict that differ.
+std::span<const SyscallRow> StrictRows();
+// Those of Rows::kLandlock that differ from them in turn.
+std::span<const SyscallRow> LandlockRows();
 
 }  // namespace picket::sentry

@@ -189,6 +189,25 @@ test('timeouts and pauses', async () => {
   await napping.kill();
 });
 
+test('the profile is strict unless configured, and a sandbox keeps its own', async () => {
+  const tee = `perl -e 'print syscall(276, 0, 1, 0, 0)'`;
+  assert.equal(await output(tee), '-1');
+  const other = await new Server({ profile: 'standard' }).start();
+  try {
+    const options = { apiUrl: other.url, sandboxUrl: other.url, apiKey: other.keys.default };
+    const old = await Sandbox.create(options);
+    await old.pause({ keepMemory: false });
+    await other.stop();
+    other.write('serve.json', JSON.stringify({ profile: 'standard', tenants: { default: { profile: 'strict' } } }));
+    await other.start();
+    await old.connect();
+    assert.equal((await old.commands.run(tee)).stdout, '0');
+    assert.equal((await (await Sandbox.create(options)).commands.run(tee)).stdout, '-1');
+  } finally {
+    await other.close();
+  }
+});
+
 test('snapshots are templates', async () => {
   await output('echo saved > saved; echo private > /tmp/private');
   const { snapshotId } = await box.createSnapshot({ name: 'saved' });

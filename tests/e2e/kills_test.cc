@@ -153,11 +153,16 @@ const Words kRunProcesses = {"picket", "picket-sentry", "picket-gate"};
 TEST_P(KillTest, ARunsMonitorSentryOrGate) {
   Repeat([this] {
     Command run = bed().Picket({"run"});
+    Words victims = kRunProcesses;
+    if (!IsRoot() && !LandlockVariants()[0].Obstacle() && Random(2) == 0) {
+      run.argv.insert(run.argv.end(), {"--containment", "landlock"});
+      victims.emplace_back("picket-keeper");
+    }
     for (const Words& more : {SomeOptions(), Words{"--"}, Shell(kWorker)}) {
       run.argv.insert(run.argv.end(), more.begin(), more.end());
     }
     Outcome outcome;
-    KillDuring(Named(OneOf(kRunProcesses)), [&] { outcome = Attend(run); });
+    KillDuring(Named(OneOf(victims)), [&] { outcome = Attend(run); });
     ExpectNobodyLeft();
     if (outcome.exit_code != 0 && outcome.signal != SIGKILL) {
       EXPECT_TRUE(struck()) << outcome;

@@ -9,6 +9,7 @@
 #include <filesystem>
 
 #include "base/strings.h"
+#include "tests/support/family.h"
 #include "tests/support/loopback.h"
 #include "tests/support/stage.h"
 #include "tests/support/testbed.h"
@@ -25,7 +26,7 @@ libc = ctypes.CDLL(None, use_errno=True)
 libc.syscall.restype = ctypes.c_long
 NUMBERS = dict(socket=41, connect=42, shmctl=31, kill=62, fchdir=81, fchmod=91,
                keyctl=250, add_key=248, openat=257, unshare=272, utimensat=280,
-               pidfd_open=434)
+               pidfd_open=434, clone=56, bind=49, truncate=76, unlink=87, mkdir=83, execve=59)
 CWD = -100
 
 def raw(name, *arguments):
@@ -173,6 +174,51 @@ os.execv(sys.argv[1], sys.argv[1:]))");
     if (outcome.exit_code == 77) GTEST_SKIP() << "This host gives us no key ring.";
     EXPECT_THAT(outcome, Prints(expected));
   }
+}
+
+using LandlockOpenTableTest = OpenTableTest;
+PICKET_INSTANTIATE(LandlockOpenTableTest, std::vector<Variant>{{.landlock = true}});
+
+TEST_P(LandlockOpenTableTest, NoFileCanBeReadOrChanged) {
+  const std::string key = bed().outside().Write("key", "canary");
+  bed().workspace().Write("reviewed", "old");
+  ExpectOnlyNatively(8, Cat("key = '", key, R"('
+held = os.open("reviewed", os.O_RDONLY)
+attempt(lambda: raw("openat", CWD, f"/proc/self/fd/{held}", os.O_WRONLY))
+attempt(lambda: raw("openat", CWD, key, os.O_RDONLY))
+attempt(lambda: raw("openat", CWD, key, os.O_WRONLY))
+attempt(lambda: raw("openat", CWD, os.path.dirname(key), os.O_RDONLY))
+attempt(lambda: raw("openat", CWD, "/proc/1/cmdline", os.O_RDONLY))
+attempt(lambda: raw("truncate", key, 0))
+attempt(lambda: raw("mkdir", key + ".new", 0o700))
+attempt(lambda: raw("unlink", key)))"));
+}
+
+TEST_P(LandlockOpenTableTest, NoProcessTcpPortOrAbstractSocketCanBeReached) {
+  const Bound tcp = ListenTcp();
+  const std::string name = Cat("'\\0", bed().outside().path(), "'");
+  Process host(bed().Native(Python(Cat("s = socket.socket(socket.AF_UNIX); s.bind(", name,
+                                       "); s.listen(); print('ready', flush=True); input()"))));
+  ASSERT_TRUE(host.Await("ready"));
+  ExpectOnlyNatively(3, Cat("pid, port, name = ", host.pid(), ", ", tcp.port, ", ", name, R"(
+def connect(family, address):
+    raw("connect", raw("socket", family, socket.SOCK_STREAM), struct.pack("H", family) + address, 2 + len(address))
+attempt(lambda: raw("kill", pid, 0))
+attempt(lambda: connect(socket.AF_INET, struct.pack("!H4B8x", port, 127, 0, 0, 1)))
+attempt(lambda: connect(socket.AF_UNIX, name.encode())))"));
+}
+
+TEST_P(LandlockOpenTableTest, AProcessThatIsNotTracedEndsWithTheSandbox) {
+  const Reaper reaper;
+  EXPECT_THAT(Execute(Unguarded(R"(
+reader, writer = os.pipe()
+if raw("clone", 0x00800000 | 17) == 0:  # CLONE_UNTRACED
+    for fd in range(3): os.close(fd)
+    os.write(writer, b"untraced")
+    libc.pause()
+print(os.read(reader, 8).decode()))")),
+              Prints("untraced\n"));
+  EXPECT_THAT(reaper.Survivors(), testing::IsEmpty());
 }
 
 }  // namespace

@@ -43,8 +43,9 @@ class ProgramTest : public testing::TestWithParam<ProgramAndVariant> {
 
   const Testbed& bed() const { return *bed_; }
 
-  void ExpectNativeOutput(const std::string& mode) const {
-    const Outcome sandboxed = Execute(bed().Sandboxed({"./program"}, {"--mode", mode}));
+  void ExpectNativeOutput(const std::string& mode, Words options = {}) const {
+    options.insert(options.end(), {"--mode", mode});
+    const Outcome sandboxed = Execute(bed().Sandboxed({"./program"}, options));
     EXPECT_EQ(sandboxed.exit_code, 0) << sandboxed.errors;
     EXPECT_EQ(sandboxed.output, native_output_) << sandboxed.errors;
   }
@@ -80,6 +81,15 @@ INSTANTIATE_TEST_SUITE_P(, WritingProgramTest,
                          NameOf);
 
 TEST_P(WritingProgramTest, MatchesNative) { ExpectNativeOutput("workspace-write"); }
+
+using StrictProgramTest = ProgramTest;
+INSTANTIATE_TEST_SUITE_P(, StrictProgramTest,
+                         testing::Combine(testing::Values("git", "make", "node", "python"),
+                                          testing::Values(Variant{"notify"}, Variant{"ptrace"},
+                                                          Variant{.landlock = true})),
+                         NameOf);
+
+TEST_P(StrictProgramTest, MatchesNative) { ExpectNativeOutput("review", {"--profile", "strict"}); }
 
 }  // namespace
 }  // namespace picket::test

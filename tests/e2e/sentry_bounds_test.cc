@@ -72,7 +72,7 @@ if os.fork() == 0:
     start = next(int(line.split("-")[0], 16) for line in open("/proc/self/maps")
                  if "[picket]" in line and "r-x" in line)
     libc.mprotect(ctypes.c_void_p(start), 8192, 7)
-    receiver = start + ctypes.string_at(start, 8192).index(b"/loader\0") - 16
+    receiver = start + ctypes.string_at(start, 8192).index(b"./loader\0") - 16
     ctypes.memmove(receiver, b"\xb8\x22\0\0\0\x0f\x05", 7)  # pause()
     os.open("/", os.O_PATH)
 print(os.wait()[1], outcome(os.open, "/", os.O_PATH)))py")),

@@ -256,5 +256,35 @@ TEST_F(TakenContainerTest, ItsSentryReadsTheRootAndNotTheBundle) {
   EXPECT_THAT(Taken(bundle().Run(kWaiter)).Reach(paths), ElementsAre("granted"));
 }
 
+using LandlockTakenSentryTest = TakenSentryTest;
+PICKET_INSTANTIATE(LandlockTakenSentryTest, std::vector<Variant>{{.landlock = true}});
+
+TEST_P(LandlockTakenSentryTest, ReadsAndWritesOnlyWhatIsGranted) {
+  const std::string key = bed().outside().Write("key", "canary");
+  const std::string granted = bed().workspace().Write("granted", "granted");
+  bed().workspace().Symlink("shortcut", key);
+  Words paths = TailsOf(key);
+  paths.insert(paths.end(), {"granted", "shortcut"});
+  EXPECT_THAT(Taken(Waiting()).Reach(paths), ElementsAre("granted"));
+  EXPECT_EQ(Taken(Waiting()).Open(AT_FDCWD, granted, O_WRONLY), -EACCES);
+  Taken sharing(Waiting({"--rw", bed().outside().path()}));
+  EXPECT_GE(sharing.Open(AT_FDCWD, key, O_WRONLY), 0);
+}
+
+TEST_P(LandlockTakenSentryTest, ReachesNoProcessButTheGuests) {
+  Process host(bed().Native(Shell(kWaiter)));
+  ASSERT_TRUE(host.Await("ready"));
+  Taken taken(Waiting({"--allow-host", "site.example.com"}));
+  std::vector<Relative> others = FamilyOf(taken.monitor.pid());
+  others.push_back({host.pid(), "host"});
+  std::set<std::string> reached;
+  for (const Relative& other : others) {
+    const bool signalled = taken.sentry.Call(SYS_kill, {other.pid, 0}) == 0;
+    const bool read = taken.Open(AT_FDCWD, Cat(other.pid, "/environ"), O_RDONLY) >= 0;
+    if (signalled || read) reached.insert(other.name);
+  }
+  EXPECT_THAT(reached, ElementsAre("picket-init", "picket-sentry", "sh"));
+}
+
 }  // namespace
 }  // namespace picket::test

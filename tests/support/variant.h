@@ -24,6 +24,7 @@ struct Variant {
   std::string platform = "notify";
   bool trap_all = false;
   Starter starter = Starter::kUser;
+  bool landlock = false;  // The containment.
 
   // Such as "ptrace_all_root": fit for a test's name.
   std::string Name() const;
@@ -42,5 +43,8 @@ std::vector<Variant> AllVariants();
 
 // The default platform by each starter, for what does not depend on how calls are caught.
 std::vector<Variant> EachStarter();
+
+// Each platform, by a user.
+std::vector<Variant> LandlockVariants();
 
 }  // namespace picket::test

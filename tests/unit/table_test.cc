@@ -67,9 +67,12 @@ uint32_t Verdict(const platform::FilterProgram& program, const Call& call,
 // Each listed form, and each with one bit of its arguments changed.
 std::vector<Call> SamplesOf(int number) {
   std::vector<Call> samples = {{number}};
-  const SyscallRow* row = FindRow(number);
-  if (row == nullptr) return samples;
-  for (const Allowed& form : row->direct_if) {
+  std::vector<Allowed> forms;
+  for (const Rows rows : {Rows::kStandard, Rows::kStrict, Rows::kLandlock}) {
+    if (const SyscallRow* row = FindRow(number, rows))
+      forms.insert(forms.end(), row->direct_if.begin(), row->direct_if.end());
+  }
+  for (const Allowed& form : forms) {
     Call call{number};
     call.args[form.second.index] = form.second.value;
     call.args[form.first.index] = form.first.value;
@@ -83,7 +86,7 @@ std::vector<Call> SamplesOf(int number) {
 }
 
 uint32_t ExpectedVerdict(const Trapping& trapping, const Call& call) {
-  const SyscallRow* row = FindRow(call.number);
+  const SyscallRow* row = FindRow(call.number, trapping.rows());
   if (trapping.Notifies(call.number)) return SECCOMP_RET_USER_NOTIF;
   if (call.number == platform::loader::kLoadedCall) return SECCOMP_RET_ERRNO | ENOSYS;
   if (row == nullptr || trapping.all) return SECCOMP_RET_TRACE;
@@ -125,9 +128,31 @@ TEST(TableTest, DangerousFormsAreNotDirectAndTheirTwinsAre) {
   EXPECT_FALSE(direct({SYS_socketpair, {AF_TIPC}}));
 }
 
+void ExpectOnlyNarrower(std::span<const SyscallRow> rows, Rows narrow, Rows wide) {
+  for (const SyscallRow& row : rows) {
+    const SyscallRow& replaced = *FindRow(row.number, wide);
+    EXPECT_EQ(FindRow(row.number, narrow), &row) << row.name;
+    EXPECT_TRUE(!row.ReachesHost() || replaced.ReachesHost()) << row.name;
+    for (const Call& call : SamplesOf(row.number)) {
+      if (!row.IsDirect(call)) continue;
+      EXPECT_TRUE(replaced.IsDirect(call)) << row.name;
+      // The filter knows only the direct forms.
+      EXPECT_TRUE(row.only_if == nullptr || row.only_if->Matches(call)) << row.name;
+    }
+  }
+}
+
+TEST(TableTest, TheStrictProfileAndLandlockOnlyNarrow) {
+  ExpectOnlyNarrower(StrictRows(), Rows::kStrict, Rows::kStandard);
+  ExpectOnlyNarrower(LandlockRows(), Rows::kLandlock, Rows::kStrict);
+}
+
 TEST(TableTest, TheCompiledFilterDoesWhatTheTableSays) {
-  for (const Trapping trapping : {Trapping{true, false}, Trapping{false, false},
-                                  Trapping{true, true}, Trapping{false, true}}) {
+  for (int bits = 0; bits < 12; ++bits) {
+    const Trapping trapping{.notify = (bits & 1) != 0,
+                            .all = (bits & 2) != 0,
+                            .strict = bits >= 4,
+                            .landlock = bits >= 8};
     const auto program = platform::CompileFilter(trapping.GuestFilter());
     ASSERT_TRUE(program.ok()) << program.status();
     for (int number = 0; number < 1100; ++number) {
