@@ -30,7 +30,7 @@ Result<OpenFile*> OpenFiles::Insert(int fd) {
   const struct statx info = TRY(fs::StatAt(fd));
   const Key key = KeyOf(info);
   if (files_.size() >= kMaxFiles && !files_.contains(key)) {
-    pressure_ = sweep_after_ + 1;
+    AskForSweep();
     return Errno{ENFILE};
   }
   std::shared_ptr<OpenFile>& file = files_[key];

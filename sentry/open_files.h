@@ -61,6 +61,7 @@ class OpenFiles {
 
   // Counts memory that a note has taken, in entries of a listing.
   void Charge(size_t entries) { pressure_ += entries / 64; }
+  void AskForSweep() { pressure_ = sweep_after_ + 1; }
   bool WantsSweep() const { return pressure_ > sweep_after_; }
   // Drops notes of inodes that were in use at neither this sweep nor the last: one look can miss a
   // descriptor that is being moved. `in_flight` says that some are waiting in sockets, unseen.

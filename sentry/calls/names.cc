@@ -7,11 +7,14 @@
 #include "fs/operations.h"
 #include "sentry/calls/calls.h"
 #include "sentry/calls/paths.h"
+#include "sentry/kernel.h"
 
 namespace picket::sentry {
 namespace {
 
 Result<> Make(Task& task, GuestFd directory, GuestString path, const fs::NewFile& file) {
+  // The guest may have closed them by now, which only a sweep finds out.
+  if (fs::Node::TooManyRemovedDirectories()) task.kernel().open_files().AskForSweep();
   return fs::MakeFile(task.caller(), TRY(ResolveParent(task, directory, path)), file);
 }
 
