@@ -114,6 +114,7 @@ absl::StatusOr<int> RunMonitor(const MonitorPlan& plan, OwnedFd& channel) {
   channel = {};
   const absl::StatusOr<int> wait_status = server->Run(std::move(listener));
   streams.Drain();
+  if (server->sentry_was_killed()) plan.log.Warning("the sentry was killed by SIGKILL");
   return ExitStatus(TRY_STATUS(wait_status));
 }
 

@@ -218,7 +218,10 @@ void Server::OnSentryGone() {
   clients_.remove_if([](const Connection& client) { return client.process.has_value(); });
 
   const Result<int> status = sentry_.process.Reap();
-  if (status.ok() && WIFSIGNALED(*status) && WTERMSIG(*status) == SIGKILL) return End(SIGKILL);
+  if (status.ok() && WIFSIGNALED(*status) && WTERMSIG(*status) == SIGKILL) {
+    sentry_was_killed_ = !outcome_;
+    return End(SIGKILL);
+  }
   const std::string how = status.ok() ? sandbox::DescribeWaitStatus(*status) : "ended";
   End(absl::InternalError(Cat("the sentry ", how, LastWords(diagnostics_.get()))));
 }

@@ -36,6 +36,8 @@ class Server {
   // Serves `listener` until the sentry and the gate have gone. Returns the wait status of the first
   // process, or why the container ended without one.
   absl::StatusOr<int> Run(OwnedFd listener);
+  // And not by us.
+  bool sentry_was_killed() const { return sentry_was_killed_; }
 
  private:
   struct Connection {
@@ -76,6 +78,7 @@ class Server {
   uint64_t last_process_ = 0;
   std::optional<OwnedFd> first_spawned_;
   bool sentry_gone_ = false;
+  bool sentry_was_killed_ = false;
   bool killed_ = false;
   std::optional<absl::StatusOr<int>> outcome_;
 };
