@@ -54,6 +54,11 @@ std::vector<Setting> Settings() {
 
 bool Applies(const std::string& probe, const Setting& setting) {
   if (probe.starts_with("root_") && setting.variant.starter != Starter::kRoot) return false;
+  // They need what docs/landlock.md says is missing, or pidfd_getfd, which is not strict.
+  if (setting.variant.landlock && (probe.starts_with("terminal_") || probe.starts_with("shm_") ||
+                                   probe == "stat_arguments" || probe == "other_descriptors")) {
+    return false;
+  }
   // No set-id bit reaches the host, nor any ACL.
   if (probe.find("setid") != std::string::npos || probe.find("acls") != std::string::npos)
     return setting.place != Place::kWorkspace;

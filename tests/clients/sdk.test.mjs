@@ -197,7 +197,7 @@ test('the profile is strict unless configured, and a sandbox keeps its own', asy
     const options = { apiUrl: other.url, sandboxUrl: other.url, apiKey: other.keys.default };
     const old = await Sandbox.create(options);
     await old.pause({ keepMemory: false });
-    await other.stop();
+    await other.kill('SIGTERM');
     other.write('serve.json', JSON.stringify({ profile: 'standard', tenants: { default: { profile: 'strict' } } }));
     await other.start();
     await old.connect();

@@ -76,7 +76,7 @@ test('each sandbox has its own host user, cgroup and disk', async () => {
   const [ofA, ofB] = [facts('a', a), facts('b', b)];
   assert.ok(ofA[0] > 1e9 && ofB[0] > 1e9 && ofA[0] !== ofB[0] && ofA[1] !== ofB[1], `${ofA} ${ofB}`);
   assert.ok(Number(await output(a, 'df --output=avail -m . | tail -1')) <= 32);
-  assert.throws(() => server.picket(['snapshots', 'rm', 'shared']), /in use/);
+  assert.throws(() => server.picket(['snapshots', 'rm', 'shared']), /was started from it/);
 });
 
 test('by system call, neither finds anything of the other', async () => {

@@ -85,8 +85,12 @@ TEST_P(WritingProgramTest, MatchesNative) { ExpectNativeOutput("workspace-write"
 using StrictProgramTest = ProgramTest;
 INSTANTIATE_TEST_SUITE_P(, StrictProgramTest,
                          testing::Combine(testing::Values("git", "make", "node", "python"),
-                                          testing::Values(Variant{"notify"}, Variant{"ptrace"},
-                                                          Variant{.landlock = true})),
+                                          testing::Values(Variant{"notify"}, Variant{"ptrace"})),
+                         NameOf);
+// Python's script makes a terminal, which it could not.
+INSTANTIATE_TEST_SUITE_P(Landlock, StrictProgramTest,
+                         testing::Combine(testing::Values("git", "make", "node"),
+                                          testing::Values(Variant{.landlock = true})),
                          NameOf);
 
 TEST_P(StrictProgramTest, MatchesNative) { ExpectNativeOutput("review", {"--profile", "strict"}); }

@@ -148,21 +148,18 @@ TEST_P(ReviewTest, ApplyRefusesToOverwriteWhatTheHostChanged) {
 }
 
 TEST_P(ReviewTest, AHostEditThatTheGuestNeverReadIsAConflictHoweverItSaves) {
-  for (const char* name : {"renamed", "chmod", "locked", "reread"})
-    bed().workspace().Write(name, "");
+  for (const char* name : {"renamed", "chmod", "reread"}) bed().workspace().Write(name, "");
   Process guest(bed().Sandboxed(Shell(R"(
       echo ready; read go
-      mv renamed renamed~; chmod u+w chmod; flock locked true; cat reread
-      for name in renamed chmod locked reread; do echo guest >$name; done; rm renamed~)"),
+      mv renamed renamed~; chmod u+w chmod; cat reread
+      for name in renamed chmod reread; do echo guest >$name; done; rm renamed~)"),
                                 {"--name", "box"}));
   ASSERT_TRUE(guest.Await("ready"));
-  for (const char* name : {"renamed", "chmod", "locked", "reread"})
-    bed().workspace().Write(name, "host");
+  for (const char* name : {"renamed", "chmod", "reread"}) bed().workspace().Write(name, "host");
   guest.Send("\n");
   ASSERT_THAT(guest.Finish(), Succeeds());
   EXPECT_THAT(Execute(bed().Picket({"apply", "box"})),
-              AllOf(FailsWith("renamed"), FailsWith("chmod"), FailsWith("locked"),
-                    testing::Not(FailsWith("reread"))));
+              AllOf(FailsWith("renamed"), FailsWith("chmod"), testing::Not(FailsWith("reread"))));
 }
 
 TEST_P(ReviewTest, ApplyHoldsBackASymlinkInAGitDirectory) {

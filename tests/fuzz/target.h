@@ -62,11 +62,13 @@ class Input {
   // What Piece has made.
   std::string_view TakePiece() { return Bytes(Take<uint16_t>()); }
   std::string_view TakeRest() { return Bytes(rest_.size()); }
-  // A Protobuf message in a piece. One that is malformed keeps the fields before the fault.
+  // A Protobuf message in a piece. One that is malformed keeps the fields before the fault, if they
+  // are valid.
   template <typename Message>
   Message TakeMessage() {
     Message message;
     message.ParseFromString(std::string(TakePiece()));
+    if (!Message().ParseFromString(message.SerializeAsString())) message.Clear();
     return message;
   }
 

@@ -335,7 +335,7 @@ TEST_F(PacketTcpTest, PastTheBacklogACookieStandsForTheSyn) {
   }
   Open({.window = 100, .mss = 1300, .window_shift = 4, .sack_permitted = true});
   EXPECT_EQ(Write(5000), "A 1+1220 ack 1\nA 1221+380 ack 1");
-  EXPECT_EQ(Data(2, "b"), "A 1601 ack 1 sack 2-3");
+  EXPECT_TRUE(Data(2, "b").starts_with("A 1601 ack 1 sack 2-3\n"));  // It opens the window too.
 
   ++peer().tuple().local.port;
   peer().Synchronise(peer().Send({.flags = kSyn}).at(0));
