@@ -147,7 +147,7 @@ HostCheck CheckCgroup() {
   if (const Result<std::string> text = ReadAll(answer->get(), 4096); text.ok())
     check.detail = *text;
   if (status.ok() && *status == 0) return {.name = check.name, .detail = check.detail};
-  check.remedy = "only --memory and --cpus need it; " + check.remedy;
+  check.remedy = "only --memory, --cpus and sometimes --pids need it; " + check.remedy;
   return check;
 }
 

@@ -100,7 +100,7 @@ void AddPolicyCheck(CLI::App& parent, Command& chosen) {
 void AddPolicyExplain(CLI::App& parent, Command& chosen) {
   auto [app, options] = Add<PolicyExplainOptions>(
       parent, chosen, "explain", "Say what a policy allows, as a whole or of one thing");
-  app.add_option("FILE,--policy", options.file, "The policy (default: none)")->type_name("");
+  app.add_option("FILE,--policy", options.file, "The policy (default: none)")->type_name("FILE");
   AddEach(app, "--path", "PATH", "Judge reading and writing this", options.paths, AnyText);
   AddEach(app, "--command", "LINE", "Judge this command or pipeline", options.commands, AnyText);
   AddEach(app, "--host", "NAME[:PORT]|URL", "Judge a connection or a request", options.hosts,

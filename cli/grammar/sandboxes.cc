@@ -104,13 +104,12 @@ void AddNetworkOptions(CLI::App& app, RunOptions& options) {
 }
 
 void AddProcessOptions(CLI::App& app, sandbox::Environment& guest,
-                       std::optional<sandbox::UserIds>& user) {
+                       std::optional<sandbox::UserIds>& user, const char* user_help) {
   AddValue(app, "--env", "NAME[=VALUE]", "Set a variable, or pass on the host's; repeatable",
            [&guest](const std::string& text) {
              return AddVariable(text, sandbox::CurrentEnvironment(), guest);
            });
-  AddParsed(app, "--user", "UID[:GID]", "Who the command is inside (default: you)", user,
-            ParseUser);
+  AddParsed(app, "--user", "UID[:GID]", user_help, user, ParseUser);
 }
 
 void AddLimitOptions(CLI::App& app, policy::Limits& limits) {
@@ -157,7 +156,8 @@ void AddRunOptions(CLI::App& app, RunOptions& options) {
   AddFileOptions(app, options);
   AddNetworkOptions(app, options);
   app.option_defaults()->group("Process");
-  AddProcessOptions(app, config.environment, config.user);
+  AddProcessOptions(app, config.environment, config.user,
+                    "Who the command is inside (default: you)");
   app.add_flag("--anonymous", config.anonymous,
                "Show it nothing of your account, and an empty /home/user as workspace");
   AddParsed(app, "--host-id", "UID", "For root: the host's user and group that it runs as",
@@ -188,7 +188,8 @@ void AddExec(CLI::App& parent, Command& chosen, const std::vector<std::string>& 
   app.formatter(std::make_shared<UsageFormatter>("exec NAME"));
   options.command = command;
   AddSandboxName(app, options.name);
-  AddProcessOptions(app, options.environment, options.user);
+  AddProcessOptions(app, options.environment, options.user,
+                    "Who the command is inside (default: the sandbox's user)");
   AddParsed(app, "--cwd", "DIR", "Where it starts (default: the workspace)", options.directory,
             AnyText);
   AddParsed(app, "--timeout", "DURATION", "End it and its descendants after this long",

@@ -349,8 +349,8 @@ constexpr auto kSyscalls = ByNumber(std::to_array<SyscallRow>({
     // Sockets. All that the guest can hold are Unix sockets of its own network namespace.
     Emulate(
         CALL(socket), Bind<SysSocket>(),
-        "TCP, UDP, Unix, and netlink for routes and socket lists. No raw or ICMP sockets, and no "
-        "multicast. Each is a Unix socket to read, write and poll: see "
+        "TCP, UDP, Unix, and netlink for routes and socket lists. No multicast, and no raw or ICMP "
+        "sockets but a container's for ping. Each is a Unix socket to read, write and poll: see "
         "[the differences](sockets.md)."),
     DirectIf(CALL(socketpair), "ixip", forms::kSocketpair, EAFNOSUPPORT),
     Emulate(CALL(bind), Bind<SysBind>(), "No TIME_WAIT, and an accepted connection holds no port."),
