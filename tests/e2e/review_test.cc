@@ -150,6 +150,7 @@ TEST_P(ReviewTest, ApplyRefusesToOverwriteWhatTheHostChanged) {
 TEST_P(ReviewTest, AHostEditThatTheGuestNeverReadIsAConflictHoweverItSaves) {
   for (const char* name : {"renamed", "chmod", "reread"}) bed().workspace().Write(name, "");
   Process guest(bed().Sandboxed(Shell(R"(
+      sleep 0.02  # Files have a coarse clock, by which the edits must come after the start.
       echo ready; read go
       mv renamed renamed~; chmod u+w chmod; cat reread
       for name in renamed chmod reread; do echo guest >$name; done; rm renamed~)"),

@@ -4,6 +4,8 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include <span>
+
 #include "platform/abi.h"
 #include "platform/lane_code.h"
 #include "platform/loader/sites.h"
