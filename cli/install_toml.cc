@@ -1,6 +1,5 @@
 // containerd's and Podman's TOML. It is edited as text, which keeps comments and layout, and each
 // edit is parsed again to see that it did what was meant and no more.
-#include <toml++/toml.h>
 
 #include <algorithm>
 
@@ -8,6 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "base/toml.h"
 #include "cli/install_merge.h"
 
 namespace picket::cli {

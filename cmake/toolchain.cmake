@@ -24,7 +24,11 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
                     -ffunction-sections -fdata-sections)
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 add_link_options(-Wl,--gc-sections,-z,relro,-z,now,-z,pack-relative-relocs)
-if(PICKET_FUZZ)
+if(PICKET_THREAD_SANITIZER)
+  add_compile_options(-O0 -gline-tables-only -U_FORTIFY_SOURCE -w -fsanitize=thread
+                      -fclang-abi-compat=17)
+  add_link_options(-fsanitize=thread)
+elseif(PICKET_FUZZ)
   # The last is for Debian's libraries, whose names g++ has mangled.
   add_compile_options(-O1 -gline-tables-only -U_FORTIFY_SOURCE -w -fno-sanitize-recover=all
                       -fsanitize=fuzzer-no-link,address,undefined -fclang-abi-compat=17)

@@ -1,8 +1,6 @@
 // Where each package manager keeps its registries, in the order in which it reads them.
 #include "sandbox/registries.h"
 
-#include <toml++/toml.h>
-
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
@@ -12,6 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "base/toml.h"
 #include "sandbox/paths.h"
 #include "sandbox/registry_setup.h"
 

@@ -5,11 +5,17 @@
 source "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/common.sh"
 
 sanitized=$checkout/build-fuzz
+sanitizer_option=-DPICKET_FUZZ=ON
+
+use_thread_sanitizer() {
+  sanitized=$checkout/build-threads
+  sanitizer_option=-DPICKET_THREAD_SANITIZER=ON
+}
 
 # compile_sanitized TARGET
 compile_sanitized() {
   install_packages "${product_packages[@]}" "${test_libraries[@]}" clang-22 libclang-rt-22-dev
-  configure "$sanitized" -DCMAKE_CXX_COMPILER=clang++-22 -DPICKET_FUZZ=ON -DPICKET_TESTS=ON
+  configure "$sanitized" -DCMAKE_CXX_COMPILER=clang++-22 "$sanitizer_option" -DPICKET_TESTS=ON
   compile "$sanitized" "$1"
 }
 
@@ -22,4 +28,5 @@ build_sanitized() {
 # Clang looks only for the symbolizer of its own version, which is in a large package.
 ASAN_SYMBOLIZER_PATH=$(command -v llvm-symbolizer || command -v addr2line)
 export ASAN_SYMBOLIZER_PATH
+export TSAN_OPTIONS=external_symbolizer_path=$ASAN_SYMBOLIZER_PATH
 export UBSAN_OPTIONS=print_stacktrace=1

@@ -37,8 +37,8 @@ Kernel::Kernel(KernelConfig config, fs::View& view, platform::Platform& platform
     : config_(std::move(config)),
       view_(view),
       platform_(platform),
-      open_files_(std::move(config_.stand_ins)),
-      ipc_(std::make_shared<Ipc>(config_.sysctls)) {
+      ipc_(std::make_shared<Ipc>(config_.sysctls)),
+      open_files_(std::move(config_.stand_ins)) {
   view_.host().on_renumbered = std::bind_front(&OpenFiles::Renumber, &open_files_);
   if (!config_.fast_lane) return;
   // Every call works without it, as on a host that has no vDSO.

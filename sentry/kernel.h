@@ -124,9 +124,9 @@ class Kernel final : public platform::Supervisor {
   platform::Platform& platform_;
 
   absl::Mutex mu_;
+  std::shared_ptr<Ipc> ipc_;  // Open queues refer to it.
   OpenFiles open_files_;
   FastLane* lane_ = nullptr;
-  std::shared_ptr<Ipc> ipc_;
   std::map<Tid, std::shared_ptr<Task>> tasks_;
   absl::flat_hash_map<Tid, platform::Borrower> borrowers_;  // A small cache.
   Task* current_ = nullptr;

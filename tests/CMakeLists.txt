@@ -47,7 +47,10 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
 add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC picket_base GTest::gmock GTest::gtest)
 # The sanitizers cannot run in a static or confined program, so their tests start the ordinary ones.
-set(programs_folder $<IF:$<BOOL:${PICKET_FUZZ}>,${PROJECT_SOURCE_DIR}/build,${PROJECT_BINARY_DIR}>)
+set(programs_folder ${PROJECT_BINARY_DIR})
+if(PICKET_FUZZ OR PICKET_THREAD_SANITIZER)
+  set(programs_folder ${PROJECT_SOURCE_DIR}/build)
+endif()
 set_source_files_properties(
   support/stage.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_DEFINITIONS
   "PICKET_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";PICKET_BUILD_DIR=\"${programs_folder}\"")
@@ -66,7 +69,7 @@ endfunction()
 
 picket_tests(unit_tests unit/*.cc)
 target_link_libraries(unit_tests PRIVATE fuzz_targets ${libraries})
-if(PICKET_FUZZ)
+if(PICKET_FUZZ OR PICKET_THREAD_SANITIZER)
   return()
 endif()
 add_dependencies(unit_tests picket-gate)

@@ -1,12 +1,11 @@
 #include "cli/policy/settings.h"
 
-#include <toml++/toml.h>
-
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_join.h"
 #include "base/strings.h"
+#include "base/toml.h"
 
 namespace picket::cli {
 namespace {

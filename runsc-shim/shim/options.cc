@@ -1,11 +1,10 @@
 #include "runsc-shim/shim/options.h"
 
-#include <toml++/toml.h>
-
 #include <algorithm>
 
 #include "base/status.h"
 #include "base/strings.h"
+#include "base/toml.h"
 #include "runsc-shim/shim/host.h"
 
 namespace picket::shim {

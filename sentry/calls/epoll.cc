@@ -21,7 +21,7 @@ uint64_t InRegister(GuestFd fd) { return static_cast<uint64_t>(platform::Number(
 
 // Makes the call if `check` passes.
 template <typename Check>
-Outcome InTurn(const Task& task, const platform::Call& call, Check check) {
+Outcome InTurn(const Task& task, const platform::Call& call, const Check& check) {
   if (task.file_table().users.size() == 1) {  // Only the caller could give it a second user.
     TRY(check());
     return platform::Continue{};

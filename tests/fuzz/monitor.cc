@@ -73,8 +73,8 @@ void MonitorRun(std::string_view bytes) {
 
   const std::string path(
       sandbox::kUsualLockFiles[input.Take<uint8_t>() % sandbox::kUsualLockFiles.size()]);
-  const std::string before(input.TakePiece());
-  const std::string after(input.TakeRest());
+  std::string before(input.TakePiece());
+  std::string after(input.TakeRest());
   const sandbox::ChangedFiles changed{
       {{path, S_IFREG | 0644, S_IFREG | 0644, [&] { return before; }, [&] { return after; }}}};
   installs.Record(changed, log).IgnoreError();

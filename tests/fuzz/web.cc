@@ -2,6 +2,7 @@
 // client.
 
 #include "base/status.h"
+#include "base/strings.h"
 #include "netstack/gate/channels.h"
 #include "netstack/gate/http_exchange.h"
 #include "netstack/gate/inspector.h"
@@ -88,7 +89,7 @@ Seeds SampleStreams() {
       start + Piece(test::TlsRecord(22, hello.substr(0, 9)) + test::TlsRecord(22, hello.substr(9))),
       Byte(1) + Byte(3) + Piece("SSH-2.0-client\r\n")};
   for (const std::string& request : SampleRequests()) {
-    seeds.push_back(start + Piece(request) + Piece("HTTP/1.1 101 Switching\r\n\r\n") + request);
+    seeds.push_back(Cat(start, Piece(request), Piece("HTTP/1.1 101 Switching\r\n\r\n"), request));
   }
   return seeds;
 }
