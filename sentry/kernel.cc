@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "base/event_loop.h"
 #include "platform/thread_facts.h"
 #include "sentry/command_guard.h"
 #include "sentry/core_dump.h"
@@ -18,6 +19,10 @@ namespace picket::sentry {
 namespace {
 
 constexpr size_t kMaxBorrowers = 128;
+// A guest that opens few files would otherwise keep the notes of closed ones, and the space of
+// removed ones, for hours. Such sweeps take at most a 500th of the time.
+constexpr absl::Duration kSweepInterval = absl::Seconds(10);
+constexpr int kTimePerSweep = 500;
 
 Outcome RuleOn(Task& task, const SyscallRow* row, const platform::Call& call) {
   if (row == nullptr) return Errno{ENOSYS};
@@ -38,7 +43,8 @@ Kernel::Kernel(KernelConfig config, fs::View& view, platform::Platform& platform
       view_(view),
       platform_(platform),
       ipc_(std::make_shared<Ipc>(config_.sysctls)),
-      open_files_(std::move(config_.stand_ins)) {
+      open_files_(std::move(config_.stand_ins)),
+      sweep_at_(MonotonicNow() + kSweepInterval) {
   view_.host().on_renumbered = std::bind_front(&OpenFiles::Renumber, &open_files_);
   if (!config_.fast_lane) return;
   // Every call works without it, as on a host that has no vDSO.
@@ -117,7 +123,11 @@ Outcome Kernel::OnCall(Tid tid, const platform::Call& call) {
   if (found == tasks_.end()) return Errno{ESRCH};  // Killed since it made the call.
   const std::shared_ptr<Task> task = found->second;
   current_ = task.get();
-  if (open_files_.WantsSweep()) SweepOpenFiles(*this);
+  if (const absl::Time now = view_.host().call_began();
+      open_files_.WantsSweep() || now > sweep_at_) {
+    SweepOpenFiles(*this);
+    sweep_at_ = now + std::max(kSweepInterval, (MonotonicNow() - now) * kTimePerSweep);
+  }
 
   const SyscallRow* row = FindRow(call.number, config_.rows);
   const absl::Time started = observer().Begin(*task, row, call);

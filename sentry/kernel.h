@@ -126,6 +126,7 @@ class Kernel final : public platform::Supervisor {
   absl::Mutex mu_;
   std::shared_ptr<Ipc> ipc_;  // Open queues refer to it.
   OpenFiles open_files_;
+  absl::Time sweep_at_;
   FastLane* lane_ = nullptr;
   std::map<Tid, std::shared_ptr<Task>> tasks_;
   absl::flat_hash_map<Tid, platform::Borrower> borrowers_;  // A small cache.

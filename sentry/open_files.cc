@@ -98,6 +98,7 @@ bool OpenFiles::MayBeWritten(const fs::FileId& id) const {
 }
 
 void OpenFiles::Sweep(const absl::flat_hash_set<uint64_t>& inodes_in_use, bool in_flight) {
+  if (in_flight && !WantsSweep()) return;  // Time alone must not lose those.
   const int patience = in_flight ? 32 : 2;
   std::erase_if(files_, [&](const auto& entry) {
     OpenFile& file = *entry.second;

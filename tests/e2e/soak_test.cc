@@ -98,6 +98,18 @@ class SoakTest : public testing::Test {
     for (Watched& process : watched_) process.rounds.push_back(FootprintOf(process.pid));
   }
 
+  // The fast lane keeps its last 2,048 directories, which the rounds alone would take most of an
+  // hour to fill.
+  void FillCaches() const {
+    const std::string job = Cat("for round in $(seq 20); do", kShellJob, "\ndone");
+    for (int batch = 0; batch < 30; ++batch) {
+      for (const auto& bed : beds_)
+        ASSERT_THAT(Execute(bed->Picket({"exec", "box", "--", "sh", "-ec", job})), Succeeds());
+      ASSERT_THAT(Execute(container_->Exec(job)), Succeeds());
+      ASSERT_TRUE(server_->Runs(hosted_, job));
+    }
+  }
+
   std::vector<Watched>& watched() { return watched_; }
 
  private:
@@ -181,6 +193,7 @@ class SoakTest : public testing::Test {
 // monitors, gates and server serve leave no descriptor.
 TEST_F(SoakTest, NothingGrows) {
   const char* minutes = getenv("PICKET_TEST_SOAK_MINUTES");
+  if (minutes != nullptr) FillCaches();
   const Clock::time_point end =
       Clock::now() + std::chrono::minutes(minutes ? std::stoi(minutes) : 0);
   size_t count = 0;
