@@ -51,6 +51,12 @@ std::string Acknowledged(const Outcome& worker) {
   return worker.output.substr(0, worker.output.find("waiting"));
 }
 
+// The guest's first process has the sentry's name until its exec. If it was chosen just before, it
+// ends as any guest that is killed.
+bool KilledTheGuest(const Outcome& outcome) {
+  return outcome.exit_code == 128 + SIGKILL && outcome.output.empty();
+}
+
 class KillTest : public VariantTest {
  protected:
   using Choice = std::function<bool(const Relative&)>;
@@ -164,7 +170,7 @@ TEST_P(KillTest, ARunsMonitorSentryOrGate) {
     Outcome outcome;
     KillDuring(Named(OneOf(victims)), [&] { outcome = Attend(run); });
     ExpectNobodyLeft();
-    if (outcome.exit_code != 0 && outcome.signal != SIGKILL) {
+    if (outcome.exit_code != 0 && outcome.signal != SIGKILL && !KilledTheGuest(outcome)) {
       EXPECT_TRUE(struck()) << outcome;
       EXPECT_EQ(outcome.exit_code, 125) << outcome;
       EXPECT_THAT(outcome.errors, HasSubstr(kKilled));
@@ -331,7 +337,8 @@ TEST_P(ContainerKillTest, ItsMonitorSentryOrGate) {
     KillDuring(Named(victim), [&] { outcome = Attend(run); });
     ExpectNobodyLeft();
     // An engine learns of the monitor's end as of any container's process 1: by its status.
-    if (outcome.exit_code != 0 && !(victim == "picket-monitor" && outcome.exit_code == 137)) {
+    if (outcome.exit_code != 0 && !(victim == "picket-monitor" && outcome.exit_code == 137) &&
+        !KilledTheGuest(outcome)) {
       EXPECT_THAT(outcome, AnyOf(FailsWith(kKilled), FailsWith("monitor ended unexpectedly")))
           << victim;
     }
@@ -339,7 +346,9 @@ TEST_P(ContainerKillTest, ItsMonitorSentryOrGate) {
     EXPECT_THAT(Execute(bundle.Oci({"delete", "--force", bundle.id()})), Succeeds());
     EXPECT_TRUE(std::filesystem::is_empty(bundle.folder().Path("state")));
     const std::string kept = bundle.folder().Path("rootfs/kept");
-    EXPECT_THAT(Execute({{"sh", "-c", Cat("cat ", kept, "/*; rm -rf ", kept)}}),
+    EXPECT_THAT(Execute({{"sh", "-c",
+                          Cat("cat ", kept, "/*; rm -rf ", kept, " ",
+                              bundle.folder().Path("rootfs/new"))}}),
                 Prints(StartsWith(Acknowledged(outcome))));
   });
 }

@@ -176,6 +176,10 @@ TEST_F(RegistryTest, CargoFollowsReplacements) {
               HasSubstr("\"sparse+https://a.example.com/index/\""));
   host_.Write("home/.cargo/config.toml", "\ntoken = canary");
   EXPECT_THAT(Refusal(Registry::kCargo), HasSubstr("config.toml:2 is not valid TOML"));
+  for (const char* text : {"café = 1", "[\n"}) {
+    host_.Write("home/.cargo/config.toml", text);
+    EXPECT_THAT(Refusal(Registry::kCargo), HasSubstr("is not valid TOML")) << text;
+  }
 }
 
 TEST_F(RegistryTest, GoTakesProxiesAndTheChecksumDatabase) {
