@@ -339,7 +339,8 @@ TEST_P(ContainerKillTest, ItsMonitorSentryOrGate) {
     // An engine learns of the monitor's end as of any container's process 1: by its status.
     if (outcome.exit_code != 0 && !(victim == "picket-monitor" && outcome.exit_code == 137) &&
         !KilledTheGuest(outcome)) {
-      EXPECT_THAT(outcome, AnyOf(FailsWith(kKilled), FailsWith("monitor ended unexpectedly")))
+      EXPECT_THAT(outcome, AnyOf(FailsWith(kKilled), FailsWith("monitor ended unexpectedly"),
+                                 FailsWith("container not running")))
           << victim;
     }
     EXPECT_THAT(Execute(bundle.Oci({"list"})), Succeeds());

@@ -123,7 +123,7 @@ class Simulation {
     }
   }
 
-  void Carry(size_t to, std::string frame) {
+  void Carry(size_t to, const std::string& frame) {
     history_ = history_ * 31 + std::hash<std::string>()(frame) + now_.time_since_epoch().count();
     if (const auto parsed = first_number_ ? std::nullopt : SegmentIn(frame)) {
       first_number_ = parsed->second.sequence;
