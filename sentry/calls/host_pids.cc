@@ -5,7 +5,6 @@
 // then still refuses a signal.
 
 #include <fcntl.h>
-#include <linux/ioprio.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -84,8 +83,8 @@ Outcome SysSetpriorityOfGuest(Task& task, int which, pid_t who, int priority) {
 }
 
 Outcome SysIoprio(Task& task, int which, pid_t who, int) {
-  static_assert(IOPRIO_WHO_PGRP - 1 == PRIO_PGRP && IOPRIO_WHO_USER - 1 == PRIO_USER);
-  if (which < IOPRIO_WHO_PROCESS || which > IOPRIO_WHO_USER) return Errno{EINVAL};
+  // Its kinds are getpriority's, counted from 1. Not every release's <linux/ioprio.h> is valid C++.
+  if (which < PRIO_PROCESS + 1 || which > PRIO_USER + 1) return Errno{EINVAL};
   return SysGetpriority(task, which - 1, who);
 }
 
