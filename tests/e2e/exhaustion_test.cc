@@ -103,6 +103,8 @@ class ExhaustionTest : public VariantTest {
     }
     EXPECT_THAT(Execute(bed().Sandboxed(Shell("cat file; wc -c <folder/new"), {"--from", "still"})),
                 Prints("saved\n9000\n"));
+    // A full disk can tear the last line, which the next run's first then takes into the chain.
+    EXPECT_THAT(Execute(bed().Sandboxed({"true"}, {"--name", "work"})), Succeeds());
     EXPECT_THAT(Picket({"log", "work", "--verify"}), Succeeds());
   }
 
