@@ -102,7 +102,7 @@ class Simulation {
     if (side.connection) side.connection->SetTag(1);
     const bool news = !stack.tcp().TakeNews().empty() || side.written == 0;
     if (side.connection && (news || side.reads_again == now_)) Use(side, *side.connection);
-    for (std::string& frame : side.host.Flush()) Carry(1 - index, std::move(frame));
+    for (const std::string& frame : side.host.Flush()) Carry(1 - index, frame);
   }
 
   void Use(Side& side, Tcp::Handle& connection) {
