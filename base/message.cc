@@ -36,8 +36,13 @@ Result<Message> ReceiveMessage(int socket, size_t limit, int flags) {
   OneDescriptor control{};
   msghdr header{
       .msg_iov = &data, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = kControlSize};
-  const ssize_t size =
-      TRY(Checked(TEMP_FAILURE_RETRY(recvmsg(socket, &header, flags | MSG_CMSG_CLOEXEC))));
+  const auto receive = [&] {
+    return Checked(TEMP_FAILURE_RETRY(recvmsg(socket, &header, flags | MSG_CMSG_CLOEXEC)));
+  };
+  Result<ssize_t> received = receive();
+  // The peer ended with something unread. The kernel says so once, ahead of what is still queued.
+  if (received.Is(ECONNRESET)) received = receive();
+  const ssize_t size = TRY(received);
   if (header.msg_controllen >= kControlSize && control.type == SCM_RIGHTS) {
     message.fd = OwnedFd(control.fd);
   }

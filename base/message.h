@@ -33,7 +33,8 @@ Result<SocketPair> MakeMessagePair();
 // `bytes` must not be empty: that would read as the end. `flags` are MSG_* flags.
 Result<> SendMessage(int socket, std::string_view bytes, int fd = -1, int flags = 0);
 
-// EPIPE once the peer has gone; EMSGSIZE if it sent more than `limit` bytes or one descriptor.
+// EPIPE once the peer has gone and all that it sent has been read. EMSGSIZE if it sent more than
+// `limit` bytes or one descriptor.
 Result<Message> ReceiveMessage(int socket, size_t limit, int flags = 0);
 
 }  // namespace picket

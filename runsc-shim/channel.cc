@@ -55,8 +55,6 @@ void SendOutcome(int socket, const absl::Status& status, std::string_view text, 
 
 absl::StatusOr<Message> AwaitOutcome(int socket, std::string_view who) {
   Result<Message> message = ReceiveMessage(socket, kMaxOutcome);
-  // The other ended with a message unread. Its own may still be queued.
-  if (message.Is(ECONNRESET)) message = ReceiveMessage(socket, kMaxOutcome);
   if (!message.ok()) return absl::AbortedError(Cat(who, " ended unexpectedly"));
   const auto code = static_cast<absl::StatusCode>(message->bytes[0]);
   message->bytes.erase(0, 1);

@@ -98,8 +98,6 @@ absl::Status Gate::Step() {
   for (int count = 0; count < kReportsPerStep && !ended(); ++count) {
     const Result<Message> message = ReceiveMessage(fd(), wire::kMaxGateMessage, MSG_DONTWAIT);
     if (message.Is(EAGAIN)) break;
-    // It ended with a command unread. The kernel says so once, ahead of any reports still queued.
-    if (message.Is(ECONNRESET)) continue;
     if (message.Is(EPIPE)) return OnClosed();
     if (!message.ok()) return Kill(Misbehaved("sent a malformed report"));
     if (absl::Status handled = OnReport(*message); !handled.ok()) {

@@ -197,8 +197,6 @@ class Supervisor {
     Result<Message> message =
         ReceiveMessage(sentry_.control.get(), wire::kMaxControlMessage, MSG_DONTWAIT);
     if (message.Is(EAGAIN)) return false;
-    // It ended with a command unread. The kernel says so once, ahead of any reports still queued.
-    if (message.Is(ECONNRESET)) return true;
     wire::Report report;
     if (message.Is(EPIPE)) {
       sentry_.control = OwnedFd();

@@ -104,8 +104,7 @@ std::optional<Received<wire::GateRequest>> SentryChannel::Receive() {
   Result<Message> message =
       ReceiveMessage(wire::kGateSentryFd, wire::kMaxGateMessage, MSG_DONTWAIT);
   closed_ |= message.Is(EPIPE);
-  // ECONNRESET: it left replies unread. Its last requests, and the end, are still to come.
-  if (closed_ || message.Is(EAGAIN) || message.Is(ECONNRESET)) return std::nullopt;
+  if (closed_ || message.Is(EAGAIN)) return std::nullopt;
   Received<wire::GateRequest> request;
   if (!message.ok() || !request.message.ParseFromString(message->bytes)) {
     Die("the sentry sent the gate a malformed request");

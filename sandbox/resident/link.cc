@@ -29,10 +29,7 @@ Result<> SendPacket(int socket, const std::string& bytes, int fd) {
 }
 
 Result<Message> ReceivePacket(int socket) {
-  Result<Message> received = ReceiveMessage(socket, kMaxDatagram, MSG_DONTWAIT);
-  // The peer left something unread. The kernel says so once, ahead of what is still queued.
-  if (received.Is(ECONNRESET)) received = ReceiveMessage(socket, kMaxDatagram, MSG_DONTWAIT);
-  Message message = TRY(std::move(received));
+  Message message = TRY(ReceiveMessage(socket, kMaxDatagram, MSG_DONTWAIT));
   if (message.bytes[0] == kInline) return Message{message.bytes.substr(1), std::move(message.fd)};
   TRY(Checked(lseek(message.fd.get(), 0, SEEK_SET)));
   return Message{TRY(ReadAll(message.fd.get(), kMaxPacket))};
