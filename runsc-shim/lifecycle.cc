@@ -129,10 +129,10 @@ void RunLateHooks(const Runtime& runtime, std::string_view kind, const std::vect
 absl::StatusOr<sandbox::Resources> WantedResources(const UpdateCommand& command) {
   sandbox::Resources resources;
   if (const std::string& path = command.resources_file; !path.empty()) {
-    resources = TRY_STATUS(
-        ReadResources(TRY_STATUS(Explain(path == "-" ? ReadAll(STDIN_FILENO, kMaxResources)
-                                                     : ReadFileAt(AT_FDCWD, path, kMaxResources),
-                                         "--resources " + path))));
+    const std::string name = "--resources " + path;
+    const Result<std::string> text = path == "-" ? ReadAll(STDIN_FILENO, kMaxResources)
+                                                 : ReadFileAt(AT_FDCWD, path, kMaxResources);
+    resources = TRY_STATUS(ReadResources(TRY_STATUS(Explain(text, name)), name));
   }
   for (const auto& [flag, value] : command.flags) {
     if (!value.empty()) TRY_STATUS(SetResourceFlag(flag, value, resources));

@@ -1,8 +1,6 @@
 #include "runsc-shim/resources.h"
 
 #include <algorithm>
-#include <limits>
-#include <nlohmann/json.hpp>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -13,81 +11,23 @@
 namespace picket::oci {
 namespace {
 
-using nlohmann::json;
 using sandbox::Resources;
 using Number = Resources::Number;
 
-// A place in `linux.resources`, which may be absent. The first error goes to the shared status.
-class Field {
- public:
-  Field(const json* value, std::string name, absl::Status& status)
-      : value_(value != nullptr && !value->is_null() ? value : nullptr),
-        name_(std::move(name)),
-        status_(status) {}
+// Engines write "no limit" as -1, or as the largest number of the field's type.
+Number Integer(const Field& field) {
+  if (!field.present()) return std::nullopt;
+  if (field.IsAtLeast(INT64_MAX)) return -1;
+  return field.SignedNumber(-1, INT64_MAX);
+}
 
-  void Refuse(std::string_view why) const {
-    status_.Update(absl::InvalidArgumentError(Cat(name_, ": ", why)));
-  }
+// Docker writes 0 for what is unset.
+Number NonZero(const Field& field) {
+  const Number number = Integer(field);
+  return number == 0 ? std::nullopt : number;
+}
 
-  Field operator[](const std::string& key) const {
-    const bool found = Is(&json::is_object, "an object") && value_->contains(key);
-    return {found ? &(*value_)[key] : nullptr, Cat(name_, ".", key), status_};
-  }
-
-  std::vector<std::string> Keys() const {
-    std::vector<std::string> keys;
-    if (!Is(&json::is_object, "an object")) return keys;
-    for (auto item = value_->begin(); item != value_->end(); ++item) keys.push_back(item.key());
-    return keys;
-  }
-
-  std::vector<Field> Elements() const {
-    std::vector<Field> elements;
-    if (!Is(&json::is_array, "an array")) return elements;
-    for (const json& element : *value_) {
-      elements.emplace_back(&element, Cat(name_, "[", elements.size(), "]"), status_);
-    }
-    return elements;
-  }
-
-  // Engines write "no limit" as -1, or as the largest number of the field's type.
-  Number Integer() const {
-    if (!Is(&json::is_number_integer, "a whole number")) return std::nullopt;
-    const auto number = value_->get<int64_t>();
-    if (number < -1 && !value_->is_number_unsigned()) Refuse("must be -1 or more");
-    return number < 0 || number == std::numeric_limits<int64_t>::max() ? -1 : number;
-  }
-
-  // Docker writes 0 for what is unset.
-  Number NonZero() const {
-    const Number number = Integer();
-    return number == 0 ? std::nullopt : number;
-  }
-
-  int64_t Required() const {
-    if (value_ == nullptr) Refuse("is missing");
-    return Integer().value_or(0);
-  }
-
-  std::string Text() const {
-    return Is(&json::is_string, "a string") ? value_->get<std::string>() : "";
-  }
-
-  bool Flag(bool otherwise = false) const {
-    return Is(&json::is_boolean, "true or false") ? value_->get<bool>() : otherwise;
-  }
-
- private:
-  bool Is(bool (json::*test)() const noexcept, std::string_view kind) const {
-    if (value_ == nullptr) return false;
-    if (!(value_->*test)()) Refuse(Cat("must be ", kind));
-    return (value_->*test)();
-  }
-
-  const json* value_;
-  std::string name_;
-  absl::Status& status_;
-};
+int64_t RequiredInteger(const Field& field) { return Integer(field.Required()).value_or(0); }
 
 // Fit to be part of a file's name, or one word of its value.
 std::string Word(const Field& field, const std::string& text) {
@@ -97,59 +37,60 @@ std::string Word(const Field& field, const std::string& text) {
 }
 
 void ReadMemory(const Field& memory, Resources& resources) {
-  resources.memory = memory["limit"].NonZero();
-  resources.memory_and_swap = memory["swap"].NonZero();
-  resources.memory_reservation = memory["reservation"].NonZero();
-  resources.tcp_memory = memory["kernelTCP"].NonZero();
+  resources.memory = NonZero(memory["limit"]);
+  resources.memory_and_swap = NonZero(memory["swap"]);
+  resources.memory_reservation = NonZero(memory["reservation"]);
+  resources.tcp_memory = NonZero(memory["kernelTCP"]);
   resources.disable_oom_killer = memory["disableOOMKiller"].Flag();
   resources.check_before_update = memory["checkBeforeUpdate"].Flag();
-  if (const Number swappiness = memory["swappiness"].Integer(); swappiness >= 0) {
+  if (const Number swappiness = Integer(memory["swappiness"]); swappiness >= 0) {
     resources.swappiness = swappiness;
   }
   if (resources.memory > 0 && resources.memory_and_swap > 0 &&
       resources.memory_and_swap < resources.memory) {
     memory["swap"].Refuse("includes memory, so it must be at least memory.limit");
   }
-  if (memory["kernel"].Integer() > 0) {
+  if (Integer(memory["kernel"]) > 0) {
     memory["kernel"].Refuse("Linux no longer has this limit; memory.limit covers kernel memory");
   }
-  if (!memory["useHierarchy"].Flag(true)) memory["useHierarchy"].Refuse("Linux always does");
+  if (const Field nested = memory["useHierarchy"]; nested.present() && !nested.Flag())
+    nested.Refuse("Linux always does");
 }
 
 void ReadCpu(const Field& cpu, Resources& resources) {
-  resources.cpu_shares = cpu["shares"].NonZero();
-  resources.cpu_quota = cpu["quota"].NonZero();
-  resources.cpu_period = cpu["period"].NonZero();
-  resources.cpu_burst = cpu["burst"].Integer();
-  resources.cpu_idle = cpu["idle"].Integer();
-  resources.realtime_runtime = cpu["realtimeRuntime"].NonZero();
-  resources.realtime_period = cpu["realtimePeriod"].NonZero();
+  resources.cpu_shares = NonZero(cpu["shares"]);
+  resources.cpu_quota = NonZero(cpu["quota"]);
+  resources.cpu_period = NonZero(cpu["period"]);
+  resources.cpu_burst = Integer(cpu["burst"]);
+  resources.cpu_idle = Integer(cpu["idle"]);
+  resources.realtime_runtime = NonZero(cpu["realtimeRuntime"]);
+  resources.realtime_period = NonZero(cpu["realtimePeriod"]);
   resources.cpus = cpu["cpus"].Text();
   resources.memory_nodes = cpu["mems"].Text();
 }
 
 std::string ReadDevice(const Field& entry) {
-  return Cat(entry["major"].Required(), ":", entry["minor"].Required());
+  return Cat(RequiredInteger(entry["major"]), ":", RequiredInteger(entry["minor"]));
 }
 
 Resources::Table Rates(const Field& list) {
   Resources::Table rates;
-  for (const Field& entry : list.Elements()) {
-    rates[ReadDevice(entry)] = std::max<int64_t>(entry["rate"].Required(), 0);
+  for (const Field& entry : list.Items()) {
+    rates[ReadDevice(entry)] = std::max<int64_t>(RequiredInteger(entry["rate"]), 0);
   }
   return rates;
 }
 
 Number Weight(const Field& parent) {
-  if (parent["leafWeight"].NonZero()) parent["leafWeight"].Refuse("Linux no longer has it");
-  const Number weight = parent["weight"].NonZero();
+  if (NonZero(parent["leafWeight"])) parent["leafWeight"].Refuse("Linux no longer has it");
+  const Number weight = NonZero(parent["weight"]);
   if (weight && (weight < 10 || weight > 1000)) parent["weight"].Refuse("must be from 10 to 1000");
   return weight;
 }
 
 void ReadBlockIo(const Field& io, Resources& resources) {
   resources.io_weight = Weight(io);
-  for (const Field& entry : io["weightDevice"].Elements()) {
+  for (const Field& entry : io["weightDevice"].Items()) {
     if (const Number weight = Weight(entry)) resources.device_weights[ReadDevice(entry)] = *weight;
   }
   resources.read_bytes = Rates(io["throttleReadBpsDevice"]);
@@ -160,24 +101,23 @@ void ReadBlockIo(const Field& io, Resources& resources) {
 
 Resources::Table NamedNumbers(const Field& list, const char* name, const char* number) {
   Resources::Table table;
-  for (const Field& entry : list.Elements()) {
-    table[Word(entry[name], entry[name].Text())] = entry[number].Required();
+  for (const Field& entry : list.Items()) {
+    table[Word(entry[name], entry[name].Text())] = RequiredInteger(entry[number]);
   }
   return table;
 }
 
 void ReadRdma(const Field& rdma, Resources& resources) {
-  for (const std::string& name : rdma.Keys()) {
-    const Field device = rdma[name];
+  for (const auto& [name, device] : rdma.Members()) {
     Word(device, name);
-    if (const Number count = device["hcaHandles"].Integer()) resources.rdma_handles[name] = *count;
-    if (const Number count = device["hcaObjects"].Integer()) resources.rdma_objects[name] = *count;
+    if (const Number count = Integer(device["hcaHandles"])) resources.rdma_handles[name] = *count;
+    if (const Number count = Integer(device["hcaObjects"])) resources.rdma_objects[name] = *count;
   }
 }
 
 void ReadUnified(const Field& unified, Resources& resources) {
-  for (const std::string& file : unified.Keys()) {
-    const Field field = unified[file];
+  for (const auto& [file, given] : unified.Members()) {
+    const Field field = unified[file];  // Named as PlanSettings names it.
     const std::string value = field.Text();
     if (file.starts_with("cgroup.") && !file.starts_with("cgroup.max.") &&
         file != "cgroup.pressure") {
@@ -193,10 +133,10 @@ void ReadUnified(const Field& unified, Resources& resources) {
 // The guest can open only devices that runc allows whatever the rules say, so no rule has anything
 // to take away.
 void CheckDevices(const Field& rules) {
-  for (const Field& rule : rules.Elements()) {
+  for (const Field& rule : rules.Items()) {
     rule["allow"].Flag();
-    rule["major"].Integer();
-    rule["minor"].Integer();
+    Integer(rule["major"]);
+    Integer(rule["minor"]);
     const std::string type = rule["type"].Text();
     if (!type.empty() && type != "a" && type != "b" && type != "c") {
       rule["type"].Refuse("must be a, b or c");
@@ -233,23 +173,25 @@ constexpr auto kFlags = std::to_array<Flag>({
 
 }  // namespace
 
-absl::StatusOr<Resources> ReadResources(std::string_view text) {
-  const json document = json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (document.is_discarded()) return absl::InvalidArgumentError("linux.resources: not valid JSON");
-  absl::Status status;
-  const Field top(&document, "linux.resources", status);
+Resources ReadResources(const Field& top) {
   Resources resources;
   ReadMemory(top["memory"], resources);
   ReadCpu(top["cpu"], resources);
   ReadBlockIo(top["blockIO"], resources);
-  resources.pids = top["pids"]["limit"].NonZero();
+  resources.pids = NonZero(top["pids"]["limit"]);
   resources.huge_pages = NamedNumbers(top["hugepageLimits"], "pageSize", "limit");
-  resources.network_class = top["network"]["classID"].NonZero();
+  resources.network_class = NonZero(top["network"]["classID"]);
   resources.network_priorities = NamedNumbers(top["network"]["priorities"], "name", "priority");
   ReadRdma(top["rdma"], resources);
   ReadUnified(top["unified"], resources);
   CheckDevices(top["devices"]);
-  TRY_STATUS(status);
+  return resources;
+}
+
+absl::StatusOr<Resources> ReadResources(std::string_view text, std::string_view file_name) {
+  Document document(text, file_name, "linux.resources");
+  Resources resources = ReadResources(document.root());
+  TRY_STATUS(document.status());
   return resources;
 }
 

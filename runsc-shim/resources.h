@@ -6,12 +6,15 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "runsc-shim/bundle/field.h"
 #include "sandbox/cgroup/cgroup.h"
 
 namespace picket::oci {
 
-// `linux.resources`, which is also the input of `update --resources`. Errors name the field.
-absl::StatusOr<sandbox::Resources> ReadResources(std::string_view text);
+// `linux.resources`.
+sandbox::Resources ReadResources(const Field& top);
+// The same alone, as `update --resources` takes it.
+absl::StatusOr<sandbox::Resources> ReadResources(std::string_view text, std::string_view file_name);
 
 // The flags of `runc update`, without their dashes, and what each is for.
 const std::map<std::string, std::string>& ResourceFlags();

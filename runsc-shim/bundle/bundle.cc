@@ -70,13 +70,6 @@ void ReadConfig(const Field& config, Bundle& bundle) {
   bundle.cgroups_path = section["cgroupsPath"].Text();
 }
 
-absl::StatusOr<sandbox::Resources> ResourcesOf(const Field& resources) {
-  if (!resources.present()) return sandbox::Resources{};
-  absl::StatusOr<sandbox::Resources> read = ReadResources(resources.Json());
-  if (read.ok()) return read;
-  return absl::InvalidArgumentError(Cat("config.json: ", read.status().message()));
-}
-
 absl::StatusOr<std::string> ReadConfigFile(const std::string& directory) {
   const std::string path = sandbox::Join(directory, "config.json");
   return Explain(ReadFileAt(AT_FDCWD, path, kMaxConfig), Cat("cannot read ", path));
@@ -97,8 +90,8 @@ absl::StatusOr<Bundle> LoadBundle(const std::string& directory) {
       TRY_STATUS(Explain(sandbox::RealPath(directory), Cat("cannot find the bundle ", directory)));
   Document document(TRY_STATUS(ReadConfigFile(bundle.directory)), "config.json");
   ReadConfig(document.root(), bundle);
+  bundle.resources = ReadResources(document.root()["linux"]["resources"]);
   TRY_STATUS(document.status());
-  bundle.resources = TRY_STATUS(ResourcesOf(document.root()["linux"]["resources"]));
   InheritTmpfsModes(*bundle.spec.mutable_view());
   bundle.warnings = document.warnings();
   return bundle;

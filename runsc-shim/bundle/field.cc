@@ -9,13 +9,12 @@ namespace {
 
 using nlohmann::json;
 
-// The library writes by recursion.
 constexpr int kMaxDepth = 64;
 
 }  // namespace
 
-Document::Document(std::string_view text, std::string_view file_name)
-    : file_name_(file_name), value_(std::make_unique<json>()) {
+Document::Document(std::string_view text, std::string_view file_name, std::string_view root_name)
+    : file_name_(file_name), root_name_(root_name), value_(std::make_unique<json>()) {
   const auto shallow = [this](int depth, json::parse_event_t, json&) {
     if (depth > kMaxDepth) root().Refuse("is nested too deeply");
     return depth <= kMaxDepth;
@@ -31,7 +30,7 @@ Document::Document(std::string_view text, std::string_view file_name)
 
 Document::~Document() = default;
 
-Field Document::root() { return {*this, value_.get(), ""}; }
+Field Document::root() { return {*this, value_.get(), root_name_}; }
 
 Field::Field(Document& document, const json* value, std::string name)
     : document_(&document),
@@ -41,6 +40,10 @@ Field::Field(Document& document, const json* value, std::string name)
 bool Field::filled() const {
   if (!present()) return false;
   return value_->is_string() ? !value_->get_ref<const std::string&>().empty() : !value_->empty();
+}
+
+bool Field::IsAtLeast(uint64_t least) const {
+  return present() && value_->is_number_unsigned() && value_->get<uint64_t>() >= least;
 }
 
 const Field& Field::Required() const {
@@ -112,8 +115,6 @@ std::string Field::AbsolutePath() const {
   std::string path = Required().Text();
   return Is(path.starts_with('/'), "an absolute path") ? path : "/";
 }
-
-std::string Field::Json() const { return present() ? value_->dump() : "null"; }
 
 std::string Field::Message(std::string_view text) const {
   return Cat(document_->file_name_, ": ", name_, name_.empty() ? "" : ": ", text);

@@ -20,7 +20,8 @@ class Field;
 
 class Document {
  public:
-  Document(std::string_view text, std::string_view file_name);
+  // `root_name` is for a file that holds a part of another kind of document.
+  Document(std::string_view text, std::string_view file_name, std::string_view root_name = {});
   Document(const Document&) = delete;
   Document& operator=(const Document&) = delete;
   ~Document();
@@ -33,6 +34,7 @@ class Document {
   friend class Field;
 
   std::string file_name_;
+  std::string root_name_;
   std::unique_ptr<nlohmann::json> value_;
   absl::Status status_;
   std::vector<std::string> warnings_;
@@ -45,6 +47,8 @@ class Field {
   bool present() const { return value_ != nullptr; }
   // Present, and neither "", [] nor {}.
   bool filled() const;
+  // A whole number, and no less than `least`.
+  bool IsAtLeast(uint64_t least) const;
   const Field& Required() const;
 
   Field operator[](const std::string& key) const;
@@ -60,7 +64,6 @@ class Field {
   std::string Text() const;
   std::vector<std::string> Texts() const;
   std::string AbsolutePath() const;
-  std::string Json() const;
 
   void Refuse(std::string_view why) const;
   void RefuseIfFilled(std::string_view why) const;

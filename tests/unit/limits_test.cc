@@ -30,7 +30,7 @@ std::vector<CgroupDirectory> V2(const std::string& path = "/nonexistent") {
 
 // "FILE=VALUE" for each write, or else the error.
 std::vector<std::string> Writes(const std::vector<CgroupDirectory>& host, const std::string& json) {
-  const absl::StatusOr<Resources> resources = oci::ReadResources(json);
+  const absl::StatusOr<Resources> resources = oci::ReadResources(json, "limits.json");
   if (!resources.ok()) return {Cat(resources.status().message())};
   const absl::StatusOr<std::vector<Setting>> settings = PlanSettings(*resources, host);
   if (!settings.ok()) return {Cat(settings.status().message())};
@@ -132,7 +132,7 @@ TEST(ResourcesTest, AnErrorNamesTheField) {
     EXPECT_THAT(Writes(V2(), json), ElementsAre(HasSubstr(Cat("linux.resources.", field, ": "))));
   }
   EXPECT_THAT(Writes(V1(), R"({"unified": {"memory.high": "1"}})"), ElementsAre(HasSubstr("v2")));
-  EXPECT_THAT(Writes(V1(), "{"), ElementsAre(HasSubstr("not valid JSON")));
+  EXPECT_THAT(Writes(V1(), "{"), ElementsAre(HasSubstr("is not JSON")));
 }
 
 TEST(ResourcesTest, FlagsTakeSizes) {
@@ -194,7 +194,8 @@ TEST(CgroupTest, SystemdIsToldWhatItWouldOverwrite) {
   const std::vector<CgroupDirectory> host = V2();
   const Resources resources = oci::ReadResources(R"({
     "memory": {"limit": -1}, "cpu": {"quota": 1001, "period": 10000, "cpus": "1,8-9"},
-    "unified": {"memory.high": "1K"}})")
+    "unified": {"memory.high": "1K"}})",
+                                                 "limits.json")
                                   .value();
   EXPECT_EQ(PropertiesFor(PlanSettings(resources, host).value()),
             (UnitProperties{{"MemoryMax", ~uint64_t{0}},
