@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "base/within.h"
 #include "cli/review.h"
 #include "fs/changes/apply.h"
 #include "fs/changes/selection.h"
@@ -32,7 +33,7 @@ void ReportHeld(const std::vector<Change>& held, const Review& review) {
   for (const Change& change : held) {
     const std::string rule = changes::ReviewRuleOf(change, review.review_paths);
     if (!changes::IsProtected(change) && rule.empty()) continue;
-    if (last != nullptr && changes::IsWithin(change.path, last->path)) continue;
+    if (last != nullptr && IsWithin(change.path, last->path)) continue;
     last = &change;
     LogWarning(Cat("held back ", change.path, rule.empty() ? "" : ": ", rule));
   }
@@ -64,7 +65,7 @@ absl::StatusOr<int> Execute(const ApplyOptions& options) {
     return kExitConflict;
   }
   const auto in_checkout = [&](const Change& change) {
-    return work_tree && changes::IsWithin(change.path, ".git");
+    return work_tree && IsWithin(change.path, ".git");
   };
   if (std::ranges::any_of(outcome.applied, in_checkout)) {
     LogInfo(Cat("your repository is as it was; for the sandbox's commits: git fetch ",

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "base/within.h"
 #include "sandbox/own_programs.h"
 #include "sandbox/paths.h"
 
@@ -73,7 +74,7 @@ absl::StatusOr<std::optional<sandbox::Snapshot>> ChooseOrigin(const sandbox::Sto
 bool IsUsersWorkspace(const std::string& workspace, const std::string& snapshot,
                       const sandbox::Store& store) {
   return workspace != EmptyWorkspacePath(store) &&
-         (snapshot.empty() || !sandbox::IsWithin(workspace, snapshot));
+         (snapshot.empty() || !IsWithin(workspace, snapshot));
 }
 
 }  // namespace picket::cli

@@ -25,6 +25,7 @@
 #include "sandbox/resident/residence.h"
 #include "sandbox/spec.h"
 #include "sandbox/workspace.h"
+#include "wire/containment.h"
 
 namespace picket::cli {
 namespace {
@@ -156,8 +157,8 @@ absl::Status PreparedRun::OpenSandbox() {
       limits_.max_output, polled_disk, {places.root_layer, places.workspace_layer}};
   record_->HideBundle(spec_);
   TRY_STATUS(sandbox::AddContainment(config, stored.path(), spec_));
-  if (const std::string& scratch = spec_.landlock_scratch(); !scratch.empty())
-    supervision_.quotas.layers.push_back(scratch);
+  if (wire::UnderLandlock(spec_))
+    supervision_.quotas.layers.push_back(Cat(spec_.landlock_scratch(), "/", wire::kScratchFiles));
   sandbox::AddSecrets(secrets_, policy_, spec_);
   begun_ = record_->Begin(*store_, stored, secrets_.masker);
   return absl::OkStatus();

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "base/within.h"
 #include "cli/origin.h"
 #include "fs/changes/selection.h"
 #include "sandbox/path_rules.h"
@@ -47,9 +48,7 @@ absl::StatusOr<Review> Review::Open(std::string_view name, std::span<const std::
 
 void Review::WarnOfUnmatchedPaths(std::span<const changes::Change> found) const {
   for (const std::string& path : paths) {
-    const auto matches = [&](const changes::Change& change) {
-      return changes::IsWithin(change.path, path);
-    };
+    const auto matches = [&](const changes::Change& change) { return IsWithin(change.path, path); };
     if (std::ranges::none_of(found, matches)) {
       LogWarning(Cat("no change at ", changes::Shown(path), " in ", sandbox.metadata().workspace));
     }

@@ -67,7 +67,7 @@ Result<> Remove(const Caller& caller, Node& directory, Node& child) {
   return Ok{};
 }
 
-bool IsWithin(const Node& node, const Node& ancestor) {
+bool LiesIn(const Node& node, const Node& ancestor) {
   for (const Node* up = &node; up != nullptr; up = up->parent().get()) {
     if (up == &ancestor) return true;
   }
@@ -84,8 +84,8 @@ Result<> CheckRenameShape(const Parent& from, Node& source, const Parent& to, No
   if (!source.is_directory() && (from.trailing_slash || (!exchange && to.trailing_slash))) {
     return Errno{ENOTDIR};
   }
-  if (IsWithin(*to.directory, source)) return Errno{EINVAL};
-  if (target != nullptr && IsWithin(*from.directory, *target)) {
+  if (LiesIn(*to.directory, source)) return Errno{EINVAL};
+  if (target != nullptr && LiesIn(*from.directory, *target)) {
     return Errno{exchange ? EINVAL : ENOTEMPTY};
   }
   return Ok{};

@@ -7,8 +7,8 @@
 #include <cstring>
 #include <string>
 #include <string_view>
-#include <type_traits>
 
+#include "base/plain_bytes.h"
 #include "base/result.h"
 #include "netstack/info/sockets.h"
 
@@ -17,22 +17,7 @@ namespace picket::netstack {
 using info::Address;
 using info::Endpoint;
 
-template <typename T>
-requires std::is_trivially_copyable_v<T> std::string BytesOf(const T& value) {
-  return {reinterpret_cast<const char*>(&value), sizeof value};
-}
-
-// What `bytes` is too short for stays zero.
-template <typename T>
-requires std::is_trivially_copyable_v<T> T FromBytes(std::string_view bytes) {
-  T value{};
-  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
-  return value;
-}
-
-inline int FamilyOf(std::string_view socket_address) {
-  return FromBytes<sa_family_t>(socket_address);
-}
+inline int FamilyOf(std::string_view socket_address) { return Decode<sa_family_t>(socket_address); }
 inline bool Same(const Endpoint& a, const Endpoint& b) {
   return a.address == b.address && a.port == b.port;
 }

@@ -2,12 +2,12 @@
 
 #include "wire/audit.pb.h"
 #include "wire/gate.pb.h"
+#include "wire/gate_launch.h"
 
 namespace picket::netstack {
 namespace {
 
 constexpr size_t kMaxReply = 8192;
-constexpr size_t kMaxProgram = 1024;
 constexpr int kRepliesPerTurn = 64;
 constexpr const char* kRule = "default deny";
 
@@ -106,7 +106,7 @@ Result<> GateClient::Ask(const Origin& origin, wire::GateRequest& request, Owned
                          OnReply on_reply) {
   if (waiting_.size() >= kMaxWaiting) return Errno{ENOBUFS};
   request.set_id(++last_id_);
-  request.set_program(origin.program.substr(0, kMaxProgram));
+  request.set_program(origin.program.substr(0, wire::kMaxProgram));
   request.set_pid(origin.pid);
   waiting_[last_id_] = std::move(on_reply);
   gate_->Send(request.SerializeAsString(), std::move(data));
@@ -166,7 +166,7 @@ void GateClient::Dispatch(const wire::GateReply& reply) {
 }
 
 void GateClient::Report(const Origin& origin, wire::AuditEvent& event) {
-  event.set_program(origin.program.substr(0, kMaxProgram));
+  event.set_program(origin.program.substr(0, wire::kMaxProgram));
   event.set_pid(origin.pid);
   event.set_rule(kRule);
   event.set_reason("no network is allowed");

@@ -6,6 +6,7 @@
 #include <linux/netlink.h>
 #include <sys/ioctl.h>
 
+#include "base/plain_bytes.h"
 #include "netstack/families.h"
 #include "netstack/stack.h"
 
@@ -15,12 +16,12 @@ namespace {
 constexpr size_t kMaxRequest = 32 * 1024;
 
 std::string NetlinkAddress(uint32_t port, uint32_t groups) {
-  return BytesOf(sockaddr_nl{AF_NETLINK, 0, port, groups});
+  return Encode(sockaddr_nl{AF_NETLINK, 0, port, groups});
 }
 
 Result<sockaddr_nl> Parse(std::string_view address) {
   if (address.size() < sizeof(sockaddr_nl) || FamilyOf(address) != AF_NETLINK) return Errno{EINVAL};
-  return FromBytes<sockaddr_nl>(address);
+  return Decode<sockaddr_nl>(address);
 }
 
 Result<> CheckIsKernel(std::string_view address) {
@@ -77,7 +78,7 @@ class NetlinkSocket final : public Socket {
         loan.fd, std::min(limit, info::kMaxNetlinkDatagram), peek ? MSG_PEEK : 0));
     Datagram datagram{std::move(reply.bytes), NetlinkAddress(0, 0), {}, {}, reply.size};
     if (Option(SOL_NETLINK, NETLINK_PKTINFO) != 0) {
-      datagram.controls.push_back({SOL_NETLINK, NETLINK_PKTINFO, BytesOf(nl_pktinfo{})});
+      datagram.controls.push_back({SOL_NETLINK, NETLINK_PKTINFO, Encode(nl_pktinfo{})});
     }
     return datagram;
   }

@@ -7,7 +7,9 @@
 
 #include <algorithm>
 
+#include "base/plain_bytes.h"
 #include "netstack/stack.h"
+#include "wire/gate_launch.h"
 #include "wire/gate_ports.pb.h"
 
 namespace picket::netstack {
@@ -17,14 +19,13 @@ using Description = wire::NetworkDescription;
 
 constexpr size_t kMaxOutsideReply = 256;
 constexpr size_t kMaxDescription = size_t{192} * 1024;
-constexpr size_t kMaxProgramName = 1024;
 constexpr size_t kPortsPerRelease = 1024;
 // Counted in short waits, so that the time that a container is paused for does not use it up.
 constexpr int kPatienceSeconds = 20;
 
 // Unlike AddressOf, this keeps a mapped address as it is. No bytes give the unspecified one.
 Address InFamily(int family, std::string_view bytes) {
-  return {family, FromBytes<std::array<uint8_t, 16>>(bytes.substr(0, Address{family}.size()))};
+  return {family, Decode<std::array<uint8_t, 16>>(bytes.substr(0, Address{family}.size()))};
 }
 
 info::Prefix PrefixIn(const Description::Prefix& given) {
@@ -38,7 +39,7 @@ info::Network NetworkIn(const Description& given) {
   for (const Description::Interface& link : given.interfaces()) {
     network.interfaces.push_back({link.index(), link.name(), static_cast<uint16_t>(link.type()),
                                   link.flags(), link.mtu(),
-                                  FromBytes<std::array<uint8_t, 6>>(link.hardware_address())});
+                                  Decode<std::array<uint8_t, 6>>(link.hardware_address())});
     for (const Description::Prefix& own : link.addresses()) {
       network.interfaces.back().addresses.push_back(PrefixIn(own));
     }
@@ -69,7 +70,7 @@ void FillBind(const Binding& owner, const Outside::Wish& wish, wire::PortRequest
   bind.set_reuse_port(socket.Option(SOL_SOCKET, SO_REUSEPORT) != 0);
   bind.set_free_bind(socket.Option(SOL_IP, IP_FREEBIND) != 0);
   bind.set_privileged(wish.privileged);
-  bind.set_program(wish.origin.program.substr(0, kMaxProgramName));
+  bind.set_program(wish.origin.program.substr(0, wire::kMaxProgram));
   bind.set_pid(wish.origin.pid);
 }
 

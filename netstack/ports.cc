@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/plain_bytes.h"
 #include "netstack/info/proc_net.h"
 #include "netstack/stack.h"
 
@@ -161,7 +162,7 @@ Result<uint16_t> Binding::Hold(const Outside::Wish& wish) {
   std::unique_ptr<Channel> outlet;
   if (socket_.type() == SOCK_DGRAM) {
     pair = TRY(MakeMessagePair());
-    TRY(stand_in::SetOption(pair.ours.get(), SO_SNDBUF, BytesOf(kOutletBuffer)));
+    TRY(stand_in::SetOption(pair.ours.get(), SO_SNDBUF, Encode(kOutletBuffer)));
     outlet = TRY(socket_.stack().poller().Open(std::move(pair.ours), on_outlet_readable));
   }
   const Outside::Held held = TRY(socket_.stack().outside()->Hold(*this, wish, pair.theirs.get()));

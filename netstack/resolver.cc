@@ -1,6 +1,7 @@
 #include "netstack/resolver.h"
 
 #include <arpa/inet.h>
+#include "base/plain_bytes.h"
 
 namespace picket::netstack {
 namespace {
@@ -63,12 +64,12 @@ void Resolver::ReadStream(const std::shared_ptr<Stream>& stream) {
 
   const auto reply = [this, weak = std::weak_ptr(stream)](const std::string& answer) {
     const std::shared_ptr<Stream> to = weak.lock();
-    const std::string framed = BytesOf<uint16_t>(htons(answer.size())) + answer;
+    const std::string framed = Encode<uint16_t>(htons(answer.size())) + answer;
     // A client that does not read its answers loses its connection.
     if (to && !stand_in::Send(to->channel->fd(), framed).ok()) streams_.remove(to);
   };
   while (input.size() >= kLengthSize) {
-    const size_t length = ntohs(FromBytes<uint16_t>(input));
+    const size_t length = ntohs(Decode<uint16_t>(input));
     if (length > dns::kMaxMessage) return void(streams_.remove(stream));
     if (input.size() < kLengthSize + length) return;
     Answer(stream->origin, input.substr(kLengthSize, length), reply);

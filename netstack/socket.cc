@@ -11,6 +11,7 @@
 #include <array>
 #include <climits>
 
+#include "base/plain_bytes.h"
 #include "netstack/stack.h"
 
 namespace picket::netstack {
@@ -117,7 +118,7 @@ Result<int> Judge(const KeptOption& option, std::string_view value) {
     if (option.level != SOL_IP) return Errno{EINVAL};
     value = value.substr(0, 1);  // IP's options may be one byte.
   }
-  const int number = FromBytes<int>(value);
+  const int number = Decode<int>(value);
   if (number < option.least || number > option.most) return Errno{EINVAL};
   if (option.is_flag) return number != 0 ? 1 : 0;
   return number == -1 && option.least == -1 ? option.initial : number;
@@ -138,7 +139,7 @@ Result<std::string> PathMtu(Socket& socket, const Loan& loan) {
   const auto* device = network.FindByIndex(local ? info::kLoopbackIndex : route->interface);
   if (device == nullptr) return Errno{ENOTCONN};
   const uint32_t most = peer.address.family == AF_INET ? UINT16_MAX : UINT32_MAX;
-  return BytesOf(std::min(device->mtu, most));
+  return Encode(std::min(device->mtu, most));
 }
 
 }  // namespace
@@ -164,7 +165,7 @@ info::SocketInfo Socket::Describe() const {
 
 int Socket::Option(int level, int name) const {
   const auto found = options_.find({level, name});
-  return found == options_.end() ? 0 : FromBytes<int>(found->second);
+  return found == options_.end() ? 0 : Decode<int>(found->second);
 }
 
 void Socket::PassOptions(Socket& heir, const Loan& loan) const {
@@ -177,8 +178,7 @@ Result<std::string> Socket::GetOption(const Loan& loan, int level, int name) {
   if (!HasLevel(kind_, level)) return Errno{family() == AF_INET6 ? ENOPROTOOPT : EOPNOTSUPP};
   const auto set = options_.find({level, name});
   if (set != options_.end() && IsIp(family()) && level == SOL_SOCKET && name == SO_SNDBUF) {
-    return BytesOf(2 *
-                   std::clamp(FromBytes<unsigned>(set->second), kLeastSendBuffer, kMostSendBuffer));
+    return Encode(2 * std::clamp(Decode<unsigned>(set->second), kLeastSendBuffer, kMostSendBuffer));
   }
   if (IsStandInOption(level, name)) return stand_in::GetOption(loan.fd, name);
   if (set != options_.end()) return set->second;
@@ -189,24 +189,24 @@ Result<std::string> Socket::GetOption(const Loan& loan, int level, int name) {
   }
   switch (level == SOL_SOCKET ? name : 0) {
     case SO_DOMAIN:
-      return BytesOf(family());
+      return Encode(family());
     case SO_TYPE:
-      return BytesOf(type());
+      return Encode(type());
     case SO_PROTOCOL:
-      return BytesOf(kind_.protocol);
+      return Encode(kind_.protocol);
     case SO_ACCEPTCONN:
-      return BytesOf<int>(Describe().state == info::SocketState::kListen ? 1 : 0);
+      return Encode<int>(Describe().state == info::SocketState::kListen ? 1 : 0);
     case SO_ERROR:
-      return BytesOf(TRY(TakeError(loan.fd)));
+      return Encode(TRY(TakeError(loan.fd)));
     case SO_PEERCRED:
-      return BytesOf(ucred{0, ~uid_t{0}, ~gid_t{0}});
+      return Encode(ucred{0, ~uid_t{0}, ~gid_t{0}});
     case SO_INCOMING_NAPI_ID:
     case SO_MARK:
-      return BytesOf(0);
+      return Encode(0);
     case SO_BINDTODEVICE:
       return std::string();
     default:
-      return BytesOf(TRY(FindKept(level, name)).initial);
+      return Encode(TRY(FindKept(level, name)).initial);
   }
 }
 
@@ -241,7 +241,7 @@ Result<> Socket::SetOption(const Loan& loan, int level, int name, std::string_vi
       return Ok{};
     }
     default:
-      options_[{level, name}] = BytesOf(TRY(Judge(TRY(FindKept(level, name)), value)));
+      options_[{level, name}] = Encode(TRY(Judge(TRY(FindKept(level, name)), value)));
       return Ok{};
   }
 }

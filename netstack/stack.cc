@@ -225,7 +225,7 @@ std::string Stack::GuestName(const std::string& name) const {
     const auto gone = std::ranges::find(departed_, *inode, &std::pair<Inode, std::string>::first);
     if (gone != departed_.end()) address = gone->second;
   }
-  return address.empty() ? BytesOf<sa_family_t>(AF_UNIX) : address;
+  return address.empty() ? Encode<sa_family_t>(AF_UNIX) : address;
 }
 
 std::string Stack::HostSocketAt(const Caller& caller, const std::string& path) const {

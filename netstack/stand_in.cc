@@ -10,6 +10,7 @@
 #include <array>
 #include <memory>
 
+#include "base/plain_bytes.h"
 #include "netstack/address.h"
 #include "netstack/info/proc_net.h"
 
@@ -24,7 +25,7 @@ Result<std::string> AskName(int fd, int (*ask)(int, sockaddr*, socklen_t*)) {
   sockaddr_un name{};
   socklen_t size = sizeof name;
   TRY(Succeeded(ask(fd, reinterpret_cast<sockaddr*>(&name), &size)));
-  return BytesOf(name).substr(0, size);
+  return Encode(name).substr(0, size);
 }
 
 }  // namespace
@@ -38,14 +39,14 @@ Result<Inode> InodeOf(int fd) {
 }
 
 std::string AbstractName(std::string_view text) {
-  return BytesOf<sa_family_t>(AF_UNIX).append(1, '\0').append(text);
+  return Encode<sa_family_t>(AF_UNIX).append(1, '\0').append(text);
 }
 
-std::string NameFor(Inode inode) { return AbstractName(BytesOf(inode)); }
+std::string NameFor(Inode inode) { return AbstractName(Encode(inode)); }
 
 std::optional<Inode> InodeIn(std::string_view name) {
   if (name.size() != kNameSize) return std::nullopt;
-  return FromBytes<Inode>(name.substr(kNameSize - sizeof(Inode)));
+  return Decode<Inode>(name.substr(kNameSize - sizeof(Inode)));
 }
 
 bool IsHeld(int type, std::string_view name) {
@@ -66,8 +67,7 @@ Result<> Connect(int fd, std::string_view name) {
 Result<OwnedFd> Accept(int fd, int flags) {
   while (true) {
     OwnedFd accepted = TRY(Own(accept4(fd, nullptr, nullptr, flags | SOCK_CLOEXEC)));
-    if (FromBytes<ucred>(TRY(GetOption(accepted.get(), SO_PEERCRED))).pid == getpid())
-      return accepted;
+    if (Decode<ucred>(TRY(GetOption(accepted.get(), SO_PEERCRED))).pid == getpid()) return accepted;
   }
 }
 
@@ -86,7 +86,7 @@ Result<std::string> GetOption(int fd, int name) {
   return std::string(value.data(), size);
 }
 
-Result<int> GetInt(int fd, int name) { return FromBytes<int>(TRY(GetOption(fd, name))); }
+Result<int> GetInt(int fd, int name) { return Decode<int>(TRY(GetOption(fd, name))); }
 
 Result<> SetOption(int fd, int name, std::string_view value) {
   return Succeeded(setsockopt(fd, SOL_SOCKET, name, value.data(), value.size()));
@@ -101,8 +101,8 @@ Result<size_t> Send(int fd, std::string_view bytes, std::string_view name,
                     std::span<const OwnedFd> rights) {
   std::string control;
   if (!rights.empty()) {
-    control = BytesOf(cmsghdr{CMSG_LEN(rights.size() * sizeof(int)), SOL_SOCKET, SCM_RIGHTS});
-    for (const OwnedFd& right : rights) control += BytesOf(right.get());
+    control = Encode(cmsghdr{CMSG_LEN(rights.size() * sizeof(int)), SOL_SOCKET, SCM_RIGHTS});
+    for (const OwnedFd& right : rights) control += Encode(right.get());
   }
   iovec data{const_cast<char*>(bytes.data()), bytes.size()};
   const msghdr header{.msg_name = const_cast<char*>(name.data()),
@@ -123,7 +123,7 @@ Result<Received> Receive(int fd, size_t limit, int flags, size_t control_room) {
   const auto size =
       static_cast<size_t>(TRY(Checked(recvmsg(fd, &header, flags | MSG_DONTWAIT | MSG_TRUNC))));
   return Received{std::string(buffer.get(), std::min(size, limit)), size,
-                  BytesOf(sender).substr(0, header.msg_namelen),
+                  Encode(sender).substr(0, header.msg_namelen),
                   control.substr(0, header.msg_controllen)};
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/plain_bytes.h"
 #include "netstack/info/proc_net.h"
 #include "netstack/stack.h"
 
@@ -82,7 +83,7 @@ Result<> StreamSocket::Dial(const Loan& loan, const Destination& destination) {
   };
   TRY(gate.Connect(loan.caller.GetOrigin(), destination, {}, done));
   // This wakes those who poll it, so it comes while they cannot take it for connected.
-  TRY(stand_in::SetOption(loan.fd, SO_SNDBUF, BytesOf(kDialBuffer)));
+  TRY(stand_in::SetOption(loan.fd, SO_SNDBUF, Encode(kDialBuffer)));
   OwnedFd far_end = TRY(stack().Meet(loan.fd));
   state_ = State::kFailed;  // Unless all goes well.
   filler_ = TRY(MakeUnwritable(loan.fd));

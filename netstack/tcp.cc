@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/plain_bytes.h"
 #include "netstack/families.h"
 #include "netstack/stack.h"
 #include "netstack/stream.h"
@@ -17,7 +18,7 @@ namespace {
 constexpr int kSendBuffer = 2 * 1024 * 1024;
 
 // This also wakes whoever waits for the stand-in to be writable.
-Result<> GrowBuffer(int fd) { return stand_in::SetOption(fd, SO_SNDBUF, BytesOf(kSendBuffer)); }
+Result<> GrowBuffer(int fd) { return stand_in::SetOption(fd, SO_SNDBUF, Encode(kSendBuffer)); }
 
 class TcpSocket final : public StreamSocket {
  public:
@@ -171,11 +172,11 @@ Result<> TcpSocket::Shutdown(const Loan& loan, int how) {
 
 Result<std::string> TcpSocket::GetOption(const Loan& loan, int level, int name) {
   if (level != SOL_TCP || name != TCP_INFO) return Socket::GetOption(loan, level, name);
-  const int segment = FromBytes<int>(TRY(Socket::GetOption(loan, SOL_TCP, TCP_MAXSEG)));
+  const int segment = Decode<int>(TRY(Socket::GetOption(loan, SOL_TCP, TCP_MAXSEG)));
   tcp_info info{.tcpi_state = static_cast<uint8_t>(Describe().state)};
   if (state() == State::kConnected && stand_in::HasEnded(loan.fd)) info.tcpi_state = TCP_CLOSE_WAIT;
   info.tcpi_snd_mss = info.tcpi_rcv_mss = segment;
-  return BytesOf(info);
+  return Encode(info);
 }
 
 Result<> TcpSocket::SetOption(const Loan& loan, int level, int name, std::string_view value) {

@@ -18,6 +18,7 @@
 #include <climits>
 #include <list>
 
+#include "base/plain_bytes.h"
 #include "netstack/families.h"
 #include "netstack/raw_echo.h"
 #include "netstack/stack.h"
@@ -64,8 +65,8 @@ struct Envelope {
     name.resize(2 * sizeof(sockaddr_in6) + 2 * sizeof(int));
     const std::string_view numbers = std::string_view{name}.substr(2 * sizeof(sockaddr_in6));
     return {*ParseEndpoint(AF_INET6, name),
-            *ParseEndpoint(AF_INET6, name.substr(sizeof(sockaddr_in6))), FromBytes<int>(numbers),
-            FromBytes<int>(numbers.substr(sizeof(int)))};
+            *ParseEndpoint(AF_INET6, name.substr(sizeof(sockaddr_in6))), Decode<int>(numbers),
+            Decode<int>(numbers.substr(sizeof(int)))};
   }
 };
 
@@ -121,7 +122,7 @@ class UdpSocket final : public Socket {
   Result<Datagram> Receive(const Loan& loan, size_t limit, bool peek) override;
   Result<> SetOption(const Loan& loan, int level, int name, std::string_view value) override;
   Result<std::string> GetOption(const Loan& loan, int level, int name) override {
-    if (raw_ && level == SOL_SOCKET && name == SO_TYPE) return BytesOf<int>(SOCK_RAW);
+    if (raw_ && level == SOL_SOCKET && name == SO_TYPE) return Encode<int>(SOCK_RAW);
     return Socket::GetOption(loan, level, name);
   }
   void Retire() override { ReadTether(); }
@@ -224,14 +225,14 @@ Result<> UdpSocket::Tether(int fd) {
   TRY(stand_in::Connect(end.get(), stand_in::NameFor(inode())));
   auto channel = TRY(stack().poller().Open(std::move(end), [this] { ReadTether(); }));
   // Writes wait in this buffer until the stack reads them. The kernel gives the most that it may.
-  TRY(stand_in::SetOption(fd, SO_SNDBUF, BytesOf(INT_MAX)));
+  TRY(stand_in::SetOption(fd, SO_SNDBUF, Encode(INT_MAX)));
   TRY(stand_in::Connect(fd, name));
   tether_ = std::move(channel);
   return Ok{};
 }
 
 Result<> UdpSocket::Disconnect(int fd) {
-  TRY(stand_in::Connect(fd, BytesOf<sa_family_t>(AF_UNSPEC)));
+  TRY(stand_in::Connect(fd, Encode<sa_family_t>(AF_UNSPEC)));
   tether_.reset();
   binding_.Relax();
   return Ok{};
@@ -260,7 +261,7 @@ void UdpSocket::ReadTether(int most) {
 // To disconnect with a datagram unread is the one way to raise an error on the peer.
 void UdpSocket::RaiseError() {
   const int fd = tether_->fd();
-  stand_in::Connect(fd, BytesOf<sa_family_t>(AF_UNSPEC)).IgnoreError();
+  stand_in::Connect(fd, Encode<sa_family_t>(AF_UNSPEC)).IgnoreError();
   if (!stand_in::Connect(fd, stand_in::NameFor(inode())).ok()) {
     stand_in::Receive(fd, 0).IgnoreError();
   }
@@ -285,12 +286,11 @@ Result<Envelope> UdpSocket::Enclose(const Endpoint& destination,
              key == std::pair<int, int>(SOL_IPV6, of_v6);
     };
     if (level == SOL_UDP && type == UDP_SEGMENT) return Errno{EINVAL};
-    if (is(IP_TTL, IPV6_HOPLIMIT)) envelope.hops = FromBytes<uint8_t>(data);
-    if (is(IP_TOS, IPV6_TCLASS)) envelope.traffic_class = FromBytes<uint8_t>(data);
+    if (is(IP_TTL, IPV6_HOPLIMIT)) envelope.hops = Decode<uint8_t>(data);
+    if (is(IP_TOS, IPV6_TCLASS)) envelope.traffic_class = Decode<uint8_t>(data);
     if (!is(IP_PKTINFO, IPV6_PKTINFO)) continue;
-    const auto source =
-        AddressOf(level == SOL_IP ? BytesOf(FromBytes<in_pktinfo>(data).ipi_spec_dst)
-                                  : BytesOf(FromBytes<in6_addr>(data)));
+    const auto source = AddressOf(level == SOL_IP ? Encode(Decode<in_pktinfo>(data).ipi_spec_dst)
+                                                  : Encode(Decode<in6_addr>(data)));
     if (source.IsUnspecified()) continue;
     if (source.family != destination.address.family || !stack().IsLocal(source)) {
       return Errno{EINVAL};
@@ -349,7 +349,7 @@ Result<> UdpSocket::SendByOutlet(const Envelope& envelope, std::string_view payl
     head.local = SeenAs(AF_INET6, envelope.from.address).bytes;
   }
   // Dropped if there is no room.
-  stand_in::Send(binding_.outlet()->fd(), BytesOf(head).append(payload)).IgnoreError();
+  stand_in::Send(binding_.outlet()->fd(), Encode(head).append(payload)).IgnoreError();
   return Ok{};
 }
 
@@ -359,9 +359,9 @@ void UdpSocket::ReadOutlet() {
         stand_in::Receive(binding_.outlet()->fd(), sizeof(wire::DatagramHead) + kMaxPayload6);
     if (message.Is(EAGAIN)) return;
     if (!message.ok() || message->size < sizeof(wire::DatagramHead)) return binding_.LetGo();
-    const auto head = FromBytes<wire::DatagramHead>(message->bytes);
-    const Envelope envelope{{AddressOf(BytesOf(head.peer)), head.peer_port},
-                            {AddressOf(BytesOf(head.local)), binding_.local.port},
+    const auto head = Decode<wire::DatagramHead>(message->bytes);
+    const Envelope envelope{{AddressOf(Encode(head.peer)), head.peer_port},
+                            {AddressOf(Encode(head.local)), binding_.local.port},
                             head.hops};
     const std::string_view payload = std::string_view{message->bytes}.substr(sizeof head);
     if (head.error != 0) {
@@ -387,7 +387,7 @@ void UdpSocket::OnReturned(const Endpoint& peer, int error) {
   // The tether needs a datagram to leave unread, and can send itself one while it has no peer.
   const int fd = tether_->fd();
   const Result<std::string> name = stand_in::Name(fd);
-  if (!name.ok() || !stand_in::Connect(fd, BytesOf<sa_family_t>(AF_UNSPEC)).ok()) return;
+  if (!name.ok() || !stand_in::Connect(fd, Encode<sa_family_t>(AF_UNSPEC)).ok()) return;
   const bool planted = stand_in::Send(fd, "", *name).ok();
   const bool joined = stand_in::Connect(fd, stand_in::NameFor(inode())).ok();
   if (planted && joined) return RaiseError();
@@ -461,7 +461,7 @@ Result<Datagram> UdpSocket::Receive(const Loan& loan, size_t limit, bool peek) {
                     received->size};
   if (received->control.size() > sizeof(cmsghdr)) {
     datagram.controls.insert(datagram.controls.begin(),
-                             {SOL_SOCKET, FromBytes<cmsghdr>(received->control).cmsg_type,
+                             {SOL_SOCKET, Decode<cmsghdr>(received->control).cmsg_type,
                               received->control.substr(sizeof(cmsghdr))});
   }
   return datagram;
@@ -475,18 +475,18 @@ std::vector<Control> UdpSocket::Ancillary(const Envelope& envelope) const {
   const auto& to = envelope.to.address;
   const info::Interface* owner = stack().network().Owner(to);
   const int index = owner != nullptr ? owner->index : info::kUplinkIndex;
-  add(SOL_IPV6, IPV6_RECVPKTINFO, IPV6_PKTINFO, RawBytes(SeenAs(AF_INET6, to)) + BytesOf(index));
+  add(SOL_IPV6, IPV6_RECVPKTINFO, IPV6_PKTINFO, RawBytes(SeenAs(AF_INET6, to)) + Encode(index));
   if (to.family == AF_INET6) {
-    add(SOL_IPV6, IPV6_RECVHOPLIMIT, IPV6_HOPLIMIT, BytesOf(envelope.hops));
+    add(SOL_IPV6, IPV6_RECVHOPLIMIT, IPV6_HOPLIMIT, Encode(envelope.hops));
     if (raw_ && raw_->wants_old_hops()) {
-      controls.push_back({SOL_IPV6, IPV6_2292HOPLIMIT, BytesOf(envelope.hops)});
+      controls.push_back({SOL_IPV6, IPV6_2292HOPLIMIT, Encode(envelope.hops)});
     }
-    add(SOL_IPV6, IPV6_RECVTCLASS, IPV6_TCLASS, BytesOf(envelope.traffic_class));
+    add(SOL_IPV6, IPV6_RECVTCLASS, IPV6_TCLASS, Encode(envelope.traffic_class));
     return controls;
   }
-  add(SOL_IP, IP_PKTINFO, IP_PKTINFO, BytesOf(index) + RawBytes(to) + RawBytes(to));
-  add(SOL_IP, IP_RECVTTL, IP_TTL, BytesOf(envelope.hops));
-  add(SOL_IP, IP_RECVTOS, IP_TOS, BytesOf<uint8_t>(envelope.traffic_class));
+  add(SOL_IP, IP_PKTINFO, IP_PKTINFO, Encode(index) + RawBytes(to) + RawBytes(to));
+  add(SOL_IP, IP_RECVTTL, IP_TTL, Encode(envelope.hops));
+  add(SOL_IP, IP_RECVTOS, IP_TOS, Encode<uint8_t>(envelope.traffic_class));
   add(SOL_IP, IP_RECVORIGDSTADDR, IP_ORIGDSTADDR, SocketAddress(AF_INET, envelope.to));
   return controls;
 }
@@ -503,7 +503,7 @@ Result<> UdpSocket::SetOption(const Loan& loan, int level, int name, std::string
   if (raw_ && raw_->SetOption(family(), level, name, value).ok()) return Ok{};
   TRY(Socket::SetOption(loan, level, name, value));
   if (level == SOL_SOCKET && (name == SO_TIMESTAMP || name == SO_TIMESTAMPNS)) {
-    timed_ = FromBytes<int>(value) != 0;  // Clearing either clears both.
+    timed_ = Decode<int>(value) != 0;  // Clearing either clears both.
   }
   return Ok{};
 }

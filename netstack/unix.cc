@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
+#include "base/plain_bytes.h"
 #include "base/strings.h"
 #include "netstack/families.h"
 #include "netstack/stack.h"
@@ -18,7 +19,7 @@ constexpr size_t kPathStart = offsetof(sockaddr_un, sun_path);
 constexpr size_t kAutomaticLength = 5;  // Hexadecimal digits.
 constexpr uid_t kNobody = 65534;
 
-std::string Unnamed() { return BytesOf<sa_family_t>(AF_UNIX); }
+std::string Unnamed() { return Encode<sa_family_t>(AF_UNIX); }
 
 // A path, or an abstract name with its leading zero.
 Result<std::string> ParseName(std::string_view address) {
@@ -160,7 +161,7 @@ Result<> UnixSocket::Connect(const Loan& loan, std::string_view address, bool /*
   if (type() == SOCK_DGRAM) {
     const bool leaving = address.size() >= kPathStart && FamilyOf(address) == AF_UNSPEC;
     const std::string name =
-        leaving ? BytesOf<sa_family_t>(AF_UNSPEC)
+        leaving ? Encode<sa_family_t>(AF_UNSPEC)
                 : stand_in::NameFor(TRY(Find(loan.caller, TRY(ParseName(address))))->inode());
     TRY(stand_in::Connect(loan.fd, name));
     set_state(leaving ? State::kIdle : State::kConnected);
@@ -207,12 +208,12 @@ Result<size_t> UnixSocket::Send(const Loan& loan, const Datagram& datagram) {
 
 Result<std::string> UnixSocket::GetOption(const Loan& loan, int level, int name) {
   if (level == SOL_SOCKET && name == SO_PEERCRED && peer_) {
-    return BytesOf(ucred{peer_->pid, peer_->uid, peer_->gid});
+    return Encode(ucred{peer_->pid, peer_->uid, peer_->gid});
   }
   if (level == SOL_SOCKET && name == SO_PEERGROUPS) {
     if (!peer_) return Errno{ENODATA};
     std::string groups;
-    for (const gid_t group : peer_->groups) groups += BytesOf(group);
+    for (const gid_t group : peer_->groups) groups += Encode(group);
     return groups;
   }
   return Socket::GetOption(loan, level, name);

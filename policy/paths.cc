@@ -6,6 +6,7 @@
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "base/within.h"
 #include "wire/paths.pb.h"
 
 namespace picket::policy {
@@ -13,10 +14,6 @@ namespace {
 
 using Kind = PathRule::Kind;
 using Verdict = PathJudge::Verdict;
-
-bool IsWithin(std::string_view path, std::string_view top) {
-  return path.starts_with(top) && (path.size() == top.size() || path[top.size()] == '/');
-}
 
 bool Allows(Kind kind) { return kind == Kind::kWritable || kind == Kind::kWritableUnderCeiling; }
 

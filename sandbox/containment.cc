@@ -7,9 +7,11 @@
 #include "base/fd.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "base/within.h"
 #include "platform/landlock.h"
 #include "sandbox/paths.h"
 #include "sandbox/remove_tree.h"
+#include "wire/containment.h"
 #include "wire/launch.h"
 #include "wire/mounts.h"
 

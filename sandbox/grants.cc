@@ -9,6 +9,7 @@
 #include "base/fd.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "base/within.h"
 #include "sandbox/paths.h"
 #include "sandbox/snapshots.h"
 #include "sandbox/store.h"

@@ -13,6 +13,7 @@
 #include "base/fd.h"
 #include "base/host_files.h"
 #include "base/strings.h"
+#include "base/within.h"
 #include "policy/protected_paths.h"
 #include "sandbox/git_identity.h"
 #include "sandbox/paths.h"

@@ -7,6 +7,7 @@
 #include <array>
 
 #include "base/fd.h"
+#include "base/within.h"
 #include "sandbox/paths.h"
 
 namespace picket::sandbox {

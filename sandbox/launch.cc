@@ -12,6 +12,7 @@
 #include "base/strings.h"
 #include "sandbox/own_programs.h"
 #include "sandbox/pipe.h"
+#include "wire/containment.h"
 #include "wire/gate_launch.h"
 #include "wire/launch.h"
 
@@ -115,7 +116,7 @@ absl::StatusOr<std::string> FindSentry() { return FindBesideSelf(kSentryName); }
 absl::StatusOr<std::string> FindGate() { return FindBesideSelf(kGateName); }
 
 absl::StatusOr<Launched> Launch(const std::string& program, wire::Spec spec, SentryPipes pipes) {
-  const bool landlock = !spec.landlock_scratch().empty();
+  const bool landlock = wire::UnderLandlock(spec);
   const IdMaps maps =
       landlock ? IdMaps{} : TRY_STATUS(CurrentIdMaps(spec.host_identity().guest_uid()));
   wire::HostIdentity& identity = *spec.mutable_host_identity();

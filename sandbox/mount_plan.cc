@@ -1,5 +1,6 @@
 #include "sandbox/mount_plan.h"
 
+#include "base/within.h"
 #include "sandbox/paths.h"
 
 namespace picket::sandbox {

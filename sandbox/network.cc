@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "base/within.h"
 #include "policy/network.h"
 #include "sandbox/launch.h"
 #include "sandbox/paths.h"

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "base/within.h"
 #include "sandbox/host_controls.h"
 #include "sandbox/paths.h"
 #include "wire/control.pb.h"

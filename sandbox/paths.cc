@@ -29,11 +29,6 @@ std::string Normalize(std::string_view path) {
   return normal;
 }
 
-bool IsWithin(std::string_view path, std::string_view directory) {
-  if (!path.starts_with(directory)) return false;
-  return directory == "/" || path.size() == directory.size() || path[directory.size()] == '/';
-}
-
 std::string Parent(std::string_view path) {
   return std::string(path.substr(0, std::max<size_t>(path.rfind('/'), 1)));
 }

@@ -14,8 +14,7 @@ Result<std::string> RealPath(const std::string& path);
 // Drops ".", ".." and repeated or trailing slashes from an absolute path, without asking the host.
 std::string Normalize(std::string_view path);
 
-// These take normalised paths. A path is within itself, and the parent of "/" is "/".
-bool IsWithin(std::string_view path, std::string_view directory);
+// These take normalised paths. The parent of "/" is "/".
 std::string Parent(std::string_view path);
 std::string Join(std::string_view directory, std::string_view relative);
 

@@ -12,6 +12,7 @@
 #include <ranges>
 
 #include "base/strings.h"
+#include "base/within.h"
 #include "sandbox/child.h"
 #include "sandbox/paths.h"
 

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "absl/strings/str_split.h"
+#include "base/within.h"
 #include "sandbox/paths.h"
 
 namespace picket::sandbox {

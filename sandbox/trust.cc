@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "base/within.h"
 #include "sandbox/paths.h"
 #include "sandbox/registry_setup.h"
 #include "wire/control.pb.h"

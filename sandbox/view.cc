@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/strings.h"
+#include "base/within.h"
 #include "netstack/dns/message.h"
 #include "sandbox/git_identity.h"
 #include "sandbox/host_system.h"

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/strings.h"
+#include "base/within.h"
 #include "sandbox/host_controls.h"
 #include "sandbox/paths.h"
 

@@ -47,6 +47,7 @@ struct KernelConfig {
   Evidence& evidence;
   CommandGuard* commands = nullptr;  // If the policy has rules on them.
   Rows rows = Rows::kStandard;
+  std::string loader;  // Under Landlock, its path on the host.
   bool fast_lane = false;
   std::map<std::string, std::string> sysctls;  // A container's, by path beneath /proc/sys.
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "base/plain_bytes.h"
 #include "fs/operations.h"
 #include "netstack/stack.h"
 #include "sentry/call_timeout.h"
@@ -95,7 +96,7 @@ Outcome SocketCall::Wait(int16_t events, int timeout, Errno expired) const {
   platform::Park park{.timeout_ms = events == 0 ? kRetryMilliseconds : -1};
   if (events != 0) park.until = {guest_fd_, events};
   const absl::Duration limit = absl::DurationFromTimeval(
-      netstack::FromBytes<timeval>(TRY(netstack::stand_in::GetOption(descriptor_.fd(), timeout))));
+      Decode<timeval>(TRY(netstack::stand_in::GetOption(descriptor_.fd(), timeout))));
   if (limit == absl::ZeroDuration()) return park;
 
   park.ticket = task_.call_timeout =

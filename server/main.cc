@@ -14,6 +14,7 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "base/within.h"
 #include "sandbox/id_maps.h"
 #include "sandbox/paths.h"
 #include "sandbox/state_directory.h"
@@ -37,7 +38,7 @@ absl::Status PrintLine(const std::string& text) {
 }
 
 absl::StatusOr<std::string> PrepareFolder(const sandbox::Store& store) {
-  if (sandbox::IsWithin(store.path(), "/usr") || sandbox::IsWithin(store.path(), "/opt")) {
+  if (IsWithin(store.path(), "/usr") || IsWithin(store.path(), "/opt")) {
     return absl::FailedPreconditionError(Cat(
         "the state folder ", store.path(),
         " lies among the programs that every sandbox is shown; set PICKET_STATE_DIR to another"));

@@ -33,5 +33,7 @@ inline constexpr std::string_view kUnsentError = "the sandbox ended with data un
 
 // On either socket, either way.
 inline constexpr size_t kMaxGateMessage = size_t{16} * 1024;
+// Of the path of the program that a request names, which is kept while a connection lasts.
+inline constexpr size_t kMaxProgram = 1024;
 
 }  // namespace picket::wire

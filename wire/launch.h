@@ -8,7 +8,7 @@
 // A container's sentry has no streams, and sends no `ready`: its first report answers the
 // `Command.spawn` of the first process.
 //
-// Under Landlock there are no new namespaces, and its one argument is kLandlockArgument. The
+// Under Landlock there are no new namespaces, and it has an argument (containment.h). The
 // monitor's child is then the sentry's keeper, which ends the sandbox at SIGTERM, and ends as the
 // sentry did once no guest is left.
 #pragma once
@@ -27,11 +27,6 @@ inline constexpr int kTraceFd = 5;
 inline constexpr int kFirstStreamFd = 6;
 // SOCK_SEQPACKET to the gate (gate.proto), if Spec.gate is set.
 inline constexpr int kGateFd = 9;
-
-// The gate gets it too.
-inline constexpr const char* kLandlockArgument = "landlock";
-// The last name of Spec.landlock_scratch.
-inline constexpr const char* kScratchName = "scratch";
 
 inline constexpr size_t kMaxControlMessage = size_t{64} * 1024;
 // Where a sandbox that stays up has `picket-helper`. The guest can change nothing on the way.

@@ -7,6 +7,7 @@
 #include "absl/strings/str_replace.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "base/within.h"
 #include "policy/network.h"
 #include "sandbox/paths.h"
 
@@ -48,11 +49,11 @@ class Importer {
 
   void AllowWriting(const std::string& key, const std::string& written) {
     const std::string path = Absolute(written);
-    if (sandbox::IsWithin(path, places_.workspace)) {
+    if (IsWithin(path, places_.workspace)) {
       draft_.writable_paths.insert(Relative(path));
       return;
     }
-    if (sandbox::IsWithin(places_.workspace, path)) draft_.writable_paths.insert(".");
+    if (IsWithin(places_.workspace, path)) draft_.writable_paths.insert(".");
     draft_.Add(kNarrower, Cat(key, ": ", written, " is outside the workspace; ",
                               path == "/tmp" ? "the guest has a /tmp of its own"
                                              : "share what is needed of it with --rw"));
@@ -60,13 +61,13 @@ class Importer {
 
   void Restrict(const std::string& written, Draft::Texts& rules) {
     const std::string path = Absolute(written);
-    rules.insert(sandbox::IsWithin(path, places_.workspace) ? Relative(path) : path);
+    rules.insert(IsWithin(path, places_.workspace) ? Relative(path) : path);
   }
 
   // Both tools let a path within a hidden one be shown again, which a policy cannot.
   void Hide(const std::string& key, const std::string& written) {
     const std::string path = Absolute(written);
-    if (path == places_.workspace || !sandbox::IsWithin(places_.workspace, path)) {
+    if (path == places_.workspace || !IsWithin(places_.workspace, path)) {
       return Restrict(written, draft_.hidden_paths);
     }
     draft_.Add(kWider, Cat(key, ": ", written,
@@ -276,7 +277,7 @@ void Importer::ReadCodexFiles() {
       draft_.Add(kWider, Cat(setting, kUnknown));
     } else if (Absolute(path) == places_.workspace) {
       draft_.writable_paths.erase(".");
-    } else if (sandbox::IsWithin(Absolute(path), places_.workspace)) {
+    } else if (IsWithin(Absolute(path), places_.workspace)) {
       Restrict(path, draft_.readonly_paths);
       draft_.Add(kOther, setting + ": nothing beneath it is writable, whatever else is listed");
     } else {

@@ -13,6 +13,7 @@
 #include "base/fd.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "base/within.h"
 #include "cli/policy/programs.h"
 #include "policy/paths.h"
 #include "policy/requests.h"
@@ -190,7 +191,7 @@ absl::StatusOr<Findings> JudgePath(const Policy& policy, const Places& places,
   const std::string real = WithoutSymlinks(Absolute(path, places));
   const policy::PathRules rules = PathRulesOf(policy, places);
   const policy::PathJudge judge = TRY_STATUS(policy::PathJudge::Create(rules));
-  const bool inside = sandbox::IsWithin(real, places.workspace);
+  const bool inside = IsWithin(real, places.workspace);
   Findings findings = {
       {"read " + real, "allow", "", "it is in the workspace, and no rule hides it"}};
   if (!inside) {

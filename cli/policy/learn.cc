@@ -8,6 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "base/within.h"
 #include "cli/policy/programs.h"
 #include "policy/glob.h"
 #include "policy/requests.h"
@@ -20,7 +21,6 @@ namespace picket::cli {
 namespace {
 
 using policy::Draft;
-using sandbox::IsWithin;
 using sandbox::LoggedEvent;
 using Texts = Draft::Texts;
 using enum Draft::Effect;

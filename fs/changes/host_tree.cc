@@ -10,6 +10,7 @@
 
 #include "base/status.h"
 #include "base/strings.h"
+#include "base/within.h"
 #include "fs/layer_journal.h"
 
 namespace picket::fs::changes {
@@ -32,11 +33,6 @@ std::string_view ParentOf(std::string_view path) {
 }
 
 std::string_view NameOf(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
-bool IsWithin(std::string_view path, std::string_view ancestor) {
-  if (ancestor.empty() || path == ancestor) return true;
-  return path.starts_with(ancestor) && path[ancestor.size()] == '/';
-}
 
 std::string Shown(std::string_view path) { return path.empty() ? "." : std::string(path); }
 

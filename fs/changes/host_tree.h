@@ -20,8 +20,6 @@ namespace picket::fs::changes {
 std::string JoinPath(std::string_view directory, std::string_view name);
 std::string_view ParentOf(std::string_view path);
 std::string_view NameOf(std::string_view path);
-// Whether `path` is `ancestor` or lies beneath it.
-bool IsWithin(std::string_view path, std::string_view ancestor);
 // For people: "." for the folder itself.
 std::string Shown(std::string_view path);
 

@@ -5,6 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "base/strings.h"
+#include "base/within.h"
 #include "policy/protected_paths.h"
 
 namespace picket::fs::changes {

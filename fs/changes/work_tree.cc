@@ -5,6 +5,7 @@
 
 #include "base/status.h"
 #include "base/strings.h"
+#include "base/within.h"
 #include "fs/changes/content.h"
 
 namespace picket::fs::changes {

@@ -26,8 +26,6 @@ void StopAuditing();
 // Has Audit pass each refusal on to the sentry too, which gives the agent the reason.
 void TellRefusals();
 void SetDecision(const policy::Decision& decision, wire::AuditEvent& event);
-// Of a program's path, which is kept for as long as a connection lasts.
-inline constexpr size_t kMaxProgram = 1024;
 
 // These die if what the sentry sent is not that.
 Endpoint ReadEndpoint(const wire::GateEndpoint& endpoint);

@@ -19,7 +19,7 @@ constexpr absl::Duration kFinPatience = absl::Seconds(2);
 AuditEvent EventFor(const GateRequest& request, AuditEvent::Type type) {
   AuditEvent event;
   event.set_type(type);
-  event.set_program(request.program().substr(0, kMaxProgram));
+  event.set_program(request.program().substr(0, wire::kMaxProgram));
   event.set_pid(request.pid());
   return event;
 }

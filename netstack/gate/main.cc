@@ -11,6 +11,7 @@
 #include "netstack/gate/confinement.h"
 #include "netstack/gate/gate.h"
 #include "netstack/gate/interceptor.h"
+#include "wire/containment.h"
 #include "wire/gate_launch.h"
 #include "wire/launch.h"
 #include "wire/policy.pb.h"
@@ -98,9 +99,7 @@ absl::Status Run() {
 }  // namespace picket::gate
 
 int main(int count, char** arguments) {
-  const bool landlock =
-      count == 2 && std::string_view(arguments[1]) == picket::wire::kLandlockArgument;
-  if (getpid() != 1 && !landlock)
+  if (getpid() != 1 && !picket::wire::StartedUnderLandlock(count, arguments))
     picket::gate::Die("picket-gate is started by picket, not by hand");
   const absl::Status status = picket::gate::Run();
   if (!status.ok()) picket::gate::Die(picket::Cat(status.message()));

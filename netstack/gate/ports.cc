@@ -40,7 +40,7 @@ AuditEvent InboundEvent(const PortRequest::Bind& wanted, uint16_t number) {
   AuditEvent event;
   event.set_type(AuditEvent::CONNECT);
   event.set_protocol(wanted.udp() ? AuditEvent::UDP : AuditEvent::TCP);
-  event.set_program(wanted.program().substr(0, kMaxProgram));
+  event.set_program(wanted.program().substr(0, wire::kMaxProgram));
   event.set_pid(wanted.pid());
   event.set_inbound(true);
   event.set_port(number);
@@ -88,7 +88,7 @@ void Ports::Admit(uint64_t id, Caller caller) {
 
 void Ports::ReadRequest() {
   Result<Message> message = ReceiveMessage(requests_.get(), wire::kMaxGateMessage, MSG_DONTWAIT);
-  if (message.Is(EAGAIN) || message.Is(ECONNRESET)) return;
+  if (message.Is(EAGAIN)) return;
   if (message.Is(EPIPE)) return poller_.Remove(requests_.get());
   PortRequest request;
   if (!message.ok() || !request.ParseFromString(message->bytes)) {

@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "base/within.h"
 #include "runsc-shim/bundle/sections.h"
 #include "sandbox/paths.h"
 
@@ -90,7 +91,7 @@ const std::vector<std::string>& NoSetIdMounts() {
 
 bool BringsNoSetIdMount(const Mount& mount) {
   return mount.recursive() && std::ranges::any_of(NoSetIdMounts(), [&](const std::string& point) {
-           return point != mount.source() && sandbox::IsWithin(point, mount.source());
+           return point != mount.source() && IsWithin(point, mount.source());
          });
 }
 
@@ -135,7 +136,7 @@ void ReadBind(const Field& item, const Bundle& bundle, Mount& mount) {
     }
   }
   const struct stat info = ReadSource(item["source"], bundle, mount);
-  if (sandbox::IsWithin(mount.source(), "/proc") || sandbox::IsWithin(mount.source(), "/sys") ||
+  if (IsWithin(mount.source(), "/proc") || IsWithin(mount.source(), "/sys") ||
       mount.source() == "/dev" || IsAt(mount, "/dev/pts")) {
     item["source"].Refuse(Cat("the host's ", mount.source(), " cannot be shown in a container"));
   }

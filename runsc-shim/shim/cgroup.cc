@@ -5,14 +5,14 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <vector>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "base/cgroup_mounts.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "base/within.h"
 #include "runsc-shim/shim/host.h"
 
 namespace picket::shim {
@@ -20,49 +20,18 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-constexpr size_t kMaxMountTable = 64 << 20;
-
 Words Split(std::string_view text, char separator) {
   return absl::StrSplit(Absl(text), separator, absl::SkipEmpty());
 }
 
-struct Hierarchy {
-  std::string root;  // The cgroup that the mount shows.
-  std::string mount_point;
-  Words controllers;  // Among its other options; "" for version 2.
-};
-
-// The last mounted comes first, since it may cover the others.
-std::vector<Hierarchy> Hierarchies(std::string_view mounts) {
-  std::vector<Hierarchy> found;
-  for (const std::string& line : Split(mounts, '\n')) {
-    const Words fields = Split(line, ' ');
-    const auto dash = std::ranges::find(fields, "-");
-    if (dash - fields.begin() < 6 || fields.end() - dash < 4) continue;
-    if (dash[1] != "cgroup" && dash[1] != "cgroup2") continue;
-    Hierarchy hierarchy{.controllers = dash[1] == "cgroup" ? Split(dash[3], ',') : Words{""}};
-    if (absl::CUnescape(fields[3], &hierarchy.root) &&
-        absl::CUnescape(fields[4], &hierarchy.mount_point)) {
-      if (hierarchy.root == "/") hierarchy.root.clear();
-      found.insert(found.begin(), std::move(hierarchy));
-    }
-  }
-  return found;
-}
-
 // Empty if no mount shows that cgroup.
-std::string FolderOf(const std::vector<Hierarchy>& hierarchies, const std::string& controller,
+std::string FolderOf(const std::vector<CgroupMount>& mounts, const std::string& controller,
                      const std::string& path) {
-  for (const Hierarchy& hierarchy : hierarchies) {
-    if (std::ranges::count(hierarchy.controllers, controller) == 0) continue;
-    if (!(path + "/").starts_with(hierarchy.root + "/")) continue;
-    return hierarchy.mount_point + path.substr(hierarchy.root.size());
+  for (const CgroupMount& mount : mounts) {
+    if (mount.Serves(controller) && IsWithin(path, mount.root))
+      return mount.point + path.substr(mount.root.size());
   }
   return "";
-}
-
-absl::StatusOr<std::string> ReadMounts() {
-  return Explain(ReadFile("/proc/self/mountinfo", kMaxMountTable), "cannot read the mount table");
 }
 
 Counters ParseTable(std::string_view text) {
@@ -80,11 +49,11 @@ Counters ParseTable(std::string_view text) {
 absl::StatusOr<CgroupFiles> CgroupFiles::Of(pid_t pid) {
   const std::string path = Cat("/proc/", pid, "/cgroup");
   const std::string memberships = TRY_STATUS(Explain(ReadFile(path), "cannot read " + path));
-  return Locate(memberships, TRY_STATUS(ReadMounts()));
+  return Locate(memberships, TRY_STATUS(ReadMountTable()));
 }
 
 CgroupFiles CgroupFiles::Locate(std::string_view memberships, std::string_view mounts) {
-  const std::vector<Hierarchy> hierarchies = Hierarchies(mounts);
+  const std::vector<CgroupMount> hierarchies = CgroupMountsIn(mounts);
   CgroupFiles files;
   for (const std::string& line : Split(memberships, '\n')) {
     const Words fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
@@ -123,8 +92,8 @@ Counters CgroupFiles::Table(std::string_view file) const { return ParseTable(Tex
 
 absl::Status JoinCgroup(const std::string& path) {
   bool joined = false;
-  for (const Hierarchy& hierarchy : Hierarchies(TRY_STATUS(ReadMounts()))) {
-    const std::string file = Cat(hierarchy.mount_point, "/", path, "/cgroup.procs");
+  for (const CgroupMount& mount : CgroupMountsIn(TRY_STATUS(ReadMountTable()))) {
+    const std::string file = Cat(mount.point, "/", path, "/cgroup.procs");
     if (access(file.c_str(), F_OK) < 0) continue;
     TRY_STATUS(Explain(WriteFile(file, Cat(getpid())), "cannot join ShimCgroup by " + file));
     joined = true;

@@ -5,52 +5,23 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "base/cgroup_mounts.h"
 #include "base/fd.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "base/within.h"
 
 namespace picket::sandbox {
 namespace {
 
 constexpr size_t kMaxCgroupFile = size_t{64} << 20;
 
-struct CgroupMount {
-  Hierarchy hierarchy;  // With all the mount's options for controllers.
-  std::string root;
-};
-
-std::string Unescape(absl::string_view field) {
-  std::string text;
-  return absl::CUnescape(field, &text) ? text : std::string(field);
-}
-
-// The last first, since it may cover an earlier one.
-std::vector<CgroupMount> ParseMounts(const std::string& mountinfo) {
-  std::vector<CgroupMount> mounts;
-  for (const absl::string_view line : absl::StrSplit(mountinfo, '\n')) {
-    const size_t dash = line.find(" - cgroup");
-    if (dash == absl::string_view::npos) continue;
-    const std::vector<absl::string_view> place = absl::StrSplit(line.substr(0, dash), ' ');
-    const std::vector<absl::string_view> kind = absl::StrSplit(line.substr(dash + 3), ' ');
-    if (place.size() < 5 || kind.size() < 3) continue;
-    mounts.push_back({{kind[0] == "cgroup2", std::string(kind[2]), Unescape(place[4])},
-                      place[3] == "/" ? "" : Unescape(place[3])});
-  }
-  std::ranges::reverse(mounts);
-  // Other places may hold a container's view of the same hierarchy.
-  std::ranges::stable_partition(mounts, [](const CgroupMount& mount) {
-    return (mount.hierarchy.mount + "/").starts_with("/sys/fs/cgroup/");
-  });
-  return mounts;
-}
-
 std::optional<std::string> Beneath(const std::string& root, const std::string& cgroup) {
-  if (!(cgroup + "/").starts_with(root + "/")) return std::nullopt;
+  if (!IsWithin(cgroup, root)) return std::nullopt;
   const std::string rest = cgroup.substr(root.size());
-  if ((rest + "/").starts_with("/../")) return std::nullopt;
+  if (IsWithin(rest, "/..")) return std::nullopt;
   return rest == "/" ? "" : rest;
 }
 
@@ -61,18 +32,19 @@ bool Hierarchy::Has(std::string_view controller) const {
 }
 
 std::vector<Hierarchy> ParseHierarchies(const std::string& mountinfo, const std::string& cgroups) {
-  const std::vector<CgroupMount> mounts = ParseMounts(mountinfo);
+  std::vector<CgroupMount> mounts = CgroupMountsIn(mountinfo);
+  // Other places may hold a container's view of the same hierarchy.
+  std::ranges::stable_partition(
+      mounts, [](const CgroupMount& mount) { return IsWithin(mount.point, "/sys/fs/cgroup"); });
   std::vector<Hierarchy> found;
   for (const absl::string_view line : absl::StrSplit(cgroups, '\n')) {
     const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
     if (fields.size() < 3) continue;
-    const bool unified = fields[1].empty();
     const auto mount = std::ranges::find_if(mounts, [&](const CgroupMount& candidate) {
-      return candidate.hierarchy.unified == unified &&
-             (unified || candidate.hierarchy.Has(fields[1].substr(0, fields[1].find(','))));
+      return candidate.Serves(fields[1].substr(0, fields[1].find(',')));
     });
     if (mount == mounts.end()) continue;
-    found.push_back({unified, fields[1], mount->hierarchy.mount, Beneath(mount->root, fields[2])});
+    found.push_back({mount->unified, fields[1], mount->point, Beneath(mount->root, fields[2])});
   }
   std::ranges::stable_partition(found, [](const Hierarchy& one) { return !one.unified; });
   return found;
@@ -80,8 +52,7 @@ std::vector<Hierarchy> ParseHierarchies(const std::string& mountinfo, const std:
 
 absl::StatusOr<std::vector<Hierarchy>> FindHierarchies() {
   const Result<std::string> cgroups = ReadCgroupFile("/proc/self/cgroup");
-  const std::string mountinfo =
-      TRY_STATUS(Explain(ReadCgroupFile("/proc/self/mountinfo"), "/proc/self/mountinfo"));
+  const std::string mountinfo = TRY_STATUS(ReadMountTable());
   std::vector<Hierarchy> found = ParseHierarchies(mountinfo, cgroups.ok() ? *cgroups : "");
   if (found.empty() || !found.back().unified) return found;
   Result<std::string> controllers = ReadCgroupFile(found.back().mount + "/cgroup.controllers");

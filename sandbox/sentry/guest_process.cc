@@ -20,6 +20,7 @@
 #include "platform/confinement.h"
 #include "sandbox/sentry/host_mounts.h"
 #include "sandbox/sentry/landlock_walls.h"
+#include "wire/containment.h"
 
 namespace picket::sandbox {
 namespace {

@@ -9,6 +9,7 @@
 
 #include "base/status.h"
 #include "base/strings.h"
+#include "base/within.h"
 #include "platform/confinement.h"
 #include "platform/loader/protocol.h"
 #include "platform/platform.h"

@@ -10,6 +10,7 @@
 #include "base/strings.h"
 #include "platform/landlock.h"
 #include "platform/loader/protocol.h"
+#include "wire/containment.h"
 #include "wire/mounts.h"
 
 namespace picket::sandbox {
@@ -38,17 +39,17 @@ absl::Status AdmitTrees(const wire::Spec& spec, Landlock& rules, HostMounts& mou
 }
 
 // The loader lies beside the folders that the sentry can write to.
-Result<> FillScratch(const std::string& path, Landlock& rules, HostMounts& mounts) {
-  const OwnedFd folder = TRY(OpenAt(AT_FDCWD, path, O_PATH | O_DIRECTORY));
+Result<> FillScratch(const wire::Spec& spec, Landlock& rules, HostMounts& mounts) {
+  const OwnedFd folder = TRY(OpenAt(AT_FDCWD, spec.landlock_scratch(), O_PATH | O_DIRECTORY));
   TRY(WriteLoader(folder.get()));
-  TRY(rules.Allow(Cat(path, "/", platform::loader::kPath), Landlock::Access::kRun));
+  TRY(rules.Allow(LoaderPath(spec), Landlock::Access::kRun));
   const auto make = [&](const char* name) -> Result<OwnedFd> {
     TRY(Succeeded(mkdirat(folder.get(), name, 0700)));
     OwnedFd made = TRY(OpenAt(folder.get(), name, O_PATH | O_DIRECTORY));
     TRY(rules.Allow(made.get(), Landlock::Access::kWrite));
     return made;
   };
-  mounts.scratch = TRY(make("files"));
+  mounts.scratch = TRY(make(wire::kScratchFiles));
   mounts.stand_ins = TRY(make("stand-ins"));
   return Ok{};
 }
@@ -77,8 +78,7 @@ absl::StatusOr<HostMounts> EnterSentryDomain(const wire::Spec& spec, GuestTermin
   TRY_STATUS(AdmitTrees(spec, rules, mounts));
   // Landlock itself keeps the memory, environment and descriptors of other processes from us.
   mounts.proc = TRY_STATUS(Admit(rules, "/proc", Landlock::Access::kContent));
-  TRY_STATUS(Explain(FillScratch(spec.landlock_scratch(), rules, mounts),
-                     "cannot fill " + spec.landlock_scratch()));
+  TRY_STATUS(Explain(FillScratch(spec, rules, mounts), "cannot fill " + spec.landlock_scratch()));
   if (spec.terminal_streams_size() > 0) {
     terminal =
         TRY_STATUS(Explain(AdmitTerminal(rules, mounts), "cannot open a terminal for the guest"));
@@ -86,6 +86,10 @@ absl::StatusOr<HostMounts> EnterSentryDomain(const wire::Spec& spec, GuestTermin
   TRY_STATUS(Explain(Succeeded(fchdir(mounts.proc.get())), kWhat));
   TRY_STATUS(Explain(rules.Enter(), kWhat));
   return mounts;
+}
+
+std::string LoaderPath(const wire::Spec& spec) {
+  return Cat(spec.landlock_scratch(), "/", platform::loader::kPath);
 }
 
 Result<> EnterGuestDomain(const wire::Spec& spec) {

@@ -16,12 +16,11 @@
 
 namespace picket::sandbox {
 
-inline bool UnderLandlock(const wire::Spec& spec) { return !spec.landlock_scratch().empty(); }
-
 // In place of GrantMounts and EnterEmptyRoot, and before the guest is forked. The descriptors are
 // of the host's own mounts. Opens `terminal` if the Spec wants one: no other can be opened later.
 absl::StatusOr<HostMounts> EnterSentryDomain(const wire::Spec& spec, GuestTerminal& terminal);
 
 Result<> EnterGuestDomain(const wire::Spec& spec);
+std::string LoaderPath(const wire::Spec& spec);
 
 }  // namespace picket::sandbox

@@ -32,6 +32,7 @@
 #include "sentry/profile_guard.h"
 #include "sentry/sweep.h"
 #include "sentry/table/guest_filter.h"
+#include "wire/containment.h"
 #include "wire/launch.h"
 
 namespace picket::sandbox {
@@ -272,6 +273,7 @@ absl::Status Run() {
                          .evidence = auditing.evidence(),
                          .commands = commands.get(),
                          .rows = trapping.rows(),
+                         .loader = UnderLandlock(spec) ? LoaderPath(spec) : "",
                          .fast_lane = WantsFastLane(spec, walled.profile),
                          .sysctls = SysctlsOf(spec),
                          .on_exit = [&kernel](int wait_status) { ReportExit(kernel, wait_status); },
@@ -287,7 +289,7 @@ absl::Status Run() {
 int main(int count, char** arguments) {
   // Process 1's death ends every process of its namespace, so the guest cannot outlive the monitor.
   // Where there is no namespace, a keeper sees to that.
-  if (count == 2 && std::string_view(arguments[1]) == picket::wire::kLandlockArgument) {
+  if (picket::wire::StartedUnderLandlock(count, arguments)) {
     if (const picket::Result<> kept = picket::sandbox::StartKeeper(); !kept.ok())
       picket::sandbox::Fail(picket::ErrnoStatus(kept.error(), "cannot start the sentry's keeper"));
   } else if (getpid() != 1 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0) {

@@ -3,7 +3,7 @@
 // Data without one is the kernel's business, and so is all that a stream or a Unix socket receives:
 // those calls continue. That is harmless whatever the guest swaps in meanwhile. Every socket that
 // it holds is a Unix socket of its own network namespace, its root is empty, and an abstract name
-// leads only to another of its sockets.
+// leads only to another of its sockets. Landlock promises less, and so comes with the strict rows.
 //
 // The strict profile rules on the descriptors in a message, so there no sendmsg continues. It
 // becomes a sendto, which cannot pass any, or the sentry sends its own copy.
@@ -17,6 +17,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "base/plain_bytes.h"
 #include "netstack/stack.h"
 #include "sentry/call_timeout.h"
 #include "sentry/calls/calls.h"
@@ -26,7 +27,6 @@
 namespace picket::sentry {
 namespace {
 
-using netstack::BytesOf;
 using netstack::Datagram;
 using platform::Continue;
 using platform::GuestMemory;
@@ -101,7 +101,7 @@ Result<std::string> Gather(const SocketCall& call, std::span<const iovec> pieces
 Result<> BorrowRights(Task& task, std::string_view numbers, std::vector<OwnedFd>& rights) {
   if (rights.size() + numbers.size() / sizeof(int) > kMaxRights) return Errno{EINVAL};
   for (; numbers.size() >= sizeof(int); numbers.remove_prefix(sizeof(int))) {
-    rights.push_back(TRY(task.kernel().Borrow(task, netstack::FromBytes<GuestFd>(numbers))));
+    rights.push_back(TRY(task.kernel().Borrow(task, Decode<GuestFd>(numbers))));
   }
   return Ok{};
 }
@@ -111,7 +111,7 @@ Result<> CopyControls(Task& task, const msghdr& header, Datagram& datagram) {
   const std::string all =
       TRY(task.memory().ReadBytes(AddressOf(header.msg_control), header.msg_controllen));
   for (std::string_view rest = all; rest.size() >= sizeof(cmsghdr);) {
-    const auto control = netstack::FromBytes<cmsghdr>(rest);
+    const auto control = Decode<cmsghdr>(rest);
     if (control.cmsg_len < sizeof control || control.cmsg_len > rest.size()) return Errno{EINVAL};
     const std::string_view data = rest.substr(sizeof control, control.cmsg_len - sizeof control);
     if (control.cmsg_level == SOL_SOCKET && control.cmsg_type == SCM_RIGHTS) {
@@ -212,7 +212,7 @@ std::string PackControls(const Datagram& datagram, size_t room, int& flags) {
     const size_t left = room - packed.size();
     if (left < CMSG_LEN(data.size())) flags |= MSG_CTRUNC;
     if (left < sizeof(cmsghdr)) break;
-    std::string one = BytesOf(cmsghdr{std::min(CMSG_LEN(data.size()), left), level, type}) + data;
+    std::string one = Encode(cmsghdr{std::min(CMSG_LEN(data.size()), left), level, type}) + data;
     one.resize(std::min(CMSG_SPACE(data.size()), left));
     packed += one;
   }

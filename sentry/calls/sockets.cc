@@ -7,6 +7,7 @@
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
+#include "base/plain_bytes.h"
 #include "netstack/info/ioctls.h"
 #include "netstack/stack.h"
 #include "platform/stopped_thread.h"
@@ -42,8 +43,7 @@ Result<> ListInterfaces(Task& task, GuestPtr<ifconf> argument) {
   for (const ifreq& entry :
        netstack::info::InterfaceConfiguration(task.kernel().network().network())) {
     const auto needed = static_cast<int>(entries.size() + sizeof entry);
-    if (request.ifc_buf == nullptr || needed <= request.ifc_len)
-      entries += netstack::BytesOf(entry);
+    if (request.ifc_buf == nullptr || needed <= request.ifc_len) entries += Encode(entry);
   }
   if (request.ifc_buf != nullptr) {
     TRY(task.memory().WriteBytes(reinterpret_cast<uint64_t>(request.ifc_buf), entries));

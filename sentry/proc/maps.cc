@@ -13,6 +13,7 @@
 #include "absl/strings/str_split.h"
 #include "platform/loader/protocol.h"
 #include "sentry/kernel.h"
+#include "wire/containment.h"
 #include "wire/launch.h"
 
 namespace picket::sentry {

@@ -14,6 +14,7 @@
 #include <set>
 
 #include "base/strings.h"
+#include "base/within.h"
 #include "tests/support/variant.h"
 #include "tests/unit/layer_bed.h"
 
