@@ -105,12 +105,12 @@ class Stack {
   Result<> ReserveArrival();
   void ReleaseArrivals(size_t count) { arrivals_ -= count; }
   void MarkClosedSockets();
+  // Destroys the records of closed sockets, as MakeRoom may.
+  void Sweep();
   // Connects a SOCK_STREAM stand-in to a new socket, and returns that.
   Result<OwnedFd> Meet(int fd);
 
  private:
-  void Sweep();
-
   info::Network network_;
   std::vector<std::string> host_sockets_;
   std::optional<ContainerConfig> container_;

@@ -5,6 +5,8 @@
 #include <csignal>
 
 #include "base/event_loop.h"
+#include "base/strings.h"
+#include "netstack/stack.h"
 #include "platform/thread_facts.h"
 #include "sentry/command_guard.h"
 #include "sentry/core_dump.h"
@@ -19,8 +21,8 @@ namespace picket::sentry {
 namespace {
 
 constexpr size_t kMaxBorrowers = 128;
-// A guest that opens few files would otherwise keep the notes of closed ones, and the space of
-// removed ones, for hours. Such sweeps take at most a 500th of the time.
+// A guest that opens few files or sockets would otherwise keep the notes of closed ones, and the
+// space of removed ones, for hours. Such sweeps take at most a 500th of the time.
 constexpr absl::Duration kSweepInterval = absl::Seconds(10);
 constexpr int kTimePerSweep = 500;
 
@@ -126,6 +128,7 @@ Outcome Kernel::OnCall(Tid tid, const platform::Call& call) {
   if (const absl::Time now = view_.host().call_began();
       open_files_.WantsSweep() || now > sweep_at_) {
     SweepOpenFiles(*this);
+    network().Sweep();
     sweep_at_ = now + std::max(kSweepInterval, (MonotonicNow() - now) * kTimePerSweep);
   }
 

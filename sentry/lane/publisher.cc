@@ -94,7 +94,9 @@ void Publisher::Erase() {
 void Publisher::Drop(uint64_t serial) {
   if (board_.FindDirectory(serial) == nullptr) return;
   board_.WithdrawDirectory(serial);
-  serials_.erase(held_.at(serial % kDirectories).key);
+  Held& held = held_.at(serial % kDirectories);
+  serials_.erase(held.key);
+  held.node = nullptr;
 }
 
 void Publisher::OnChanging(fs::Node& node) {
@@ -152,8 +154,8 @@ const Directory* Publisher::Renew(const fs::NodePtr& directory) {
     if (slot.serial != 0) Drop(slot.serial);
     if (const auto other = serials_.find(key); other != serials_.end()) Drop(other->second);
     serials_[key] = serial;
-    held = {directory, key, stamp, IsSettled(stamp.changed),
-            held.node == directory ? held.entries : 0};
+    const size_t entries = held.serial == serial ? held.entries : 0;
+    held = {directory, serial, key, stamp, IsSettled(stamp.changed), entries};
     next = {.serial = serial, .edition = ++last_edition_};
   }
   held.misses = 0;

@@ -39,7 +39,8 @@ class Publisher final : public fs::Onlooker {
  private:
   // What we keep for a slot of Memory::directories.
   struct Held {
-    fs::NodePtr node;
+    fs::NodePtr node;  // Null once it is withdrawn, or a removed one would stay open on the host.
+    uint64_t serial = 0;
     fs::FileKey key;
     fs::Stamp stamp;
     bool settled = false;  // Any later change will show in the stamp.

@@ -39,7 +39,7 @@ class BoundsTest : public ResidentTest {
  protected:
   // The sentry takes its bounds on descriptors from the hard limit.
   Outcome Fill(const std::string& script) const {
-    Command command = bed().Sandboxed({"/usr/bin/python3", "-Sc", kFiller + script});
+    Command command = bed().Sandboxed(test::Python(kFiller + script));
     command.argv.insert(command.argv.begin(), {"prlimit", "--nofile=4096"});
     Outcome outcome = Execute(command);
     std::cout << outcome.errors;

@@ -10,8 +10,6 @@
 namespace picket::test {
 namespace {
 
-Words Python(const std::string& program) { return {"python3", "-ISuc", program}; }
-
 // Defines `start` and `end`, of the lane's memory.
 constexpr const char* kFindMemory = R"(
 import ctypes, os

@@ -18,8 +18,6 @@ namespace {
 using testing::AllOf;
 using testing::HasSubstr;
 
-Words Python(const std::string& script) { return {"/usr/bin/python3", "-Sc", script}; }
-
 using LandlockTest = VariantTest;
 PICKET_INSTANTIATE(LandlockTest, LandlockVariants());
 

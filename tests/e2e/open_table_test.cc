@@ -60,7 +60,7 @@ class OpenTableTest : public VariantTest {
   }
 
   static Words Python(const std::string& script) {
-    return {"/usr/bin/python3", "-Sc", Cat("MARK = ", kLetThrough, kRawCalls, script)};
+    return test::Python(Cat("MARK = ", kLetThrough, kRawCalls, script));
   }
 
   Command Unguarded(const std::string& script, const Words& options = {}) const {

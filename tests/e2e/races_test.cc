@@ -72,9 +72,8 @@ class RaceTest : public VariantTest {
     const std::string policy = bed().home().Write(
         "policy.yaml", "workspace: {hidden_paths: [hidden], readonly_paths: [frozen]}");
     options.insert(options.end(), {"--policy", policy, "--mode", mode});
-    return bed().Sandboxed(
-        {"/usr/bin/python3", "-Sc", Cat("ROUNDS = ", rounds ? rounds : "50", kRacer, script)},
-        options);
+    return bed().Sandboxed(Python(Cat("ROUNDS = ", rounds ? rounds : "50", kRacer, script)),
+                           options);
   }
 
   // No canary was read, or has changed on the host.

@@ -2,6 +2,7 @@
 // bound, so it would cost a few hundred megabytes at most without it.
 
 #include "base/strings.h"
+#include "tests/support/family.h"
 #include "tests/support/testbed.h"
 
 namespace picket::test {
@@ -10,6 +11,7 @@ namespace {
 constexpr const char* kPrelude = R"py(
 import ctypes, errno, os, sys, threading
 libc = ctypes.CDLL(None)
+workspace = os.getcwd()
 os.chdir("/tmp")
 def outcome(call, *arguments):
     try: call(*arguments)
@@ -20,7 +22,7 @@ def outcome(call, *arguments):
 class SentryBoundsTest : public VariantTest {
  protected:
   Command Python(const char* script, const Words& options = {}) const {
-    return bed().Sandboxed({"/usr/bin/python3", "-ISuc", Cat(kPrelude, script)}, options);
+    return bed().Sandboxed(test::Python(Cat(kPrelude, script)), options);
   }
 };
 PICKET_INSTANTIATE(SentryBoundsTest, std::vector<Variant>(1));
@@ -49,6 +51,38 @@ print(any(outcome(os.mkdir, "again") == "ok" for _ in range(1000))))py")),
               Prints("['ok', 'ENOSPC']\nTrue\n"));
 }
 
+TEST_P(SentryBoundsTest, RemovedFoldersOfTheHostThatTheFastLaneKnew) {
+  Process guest(Python(R"py(
+os.chdir(workspace)
+for count in (1, 200):
+    for _ in range(count): os.mkdir("d"), os.path.exists("d/missing"), os.rmdir("d")
+    print("done"), input())py",
+                       {"--mode", "workspace-write"}));
+  std::vector<int64_t> held;
+  for (int round = 0; round < 2; ++round) {
+    ASSERT_TRUE(guest.Await("done")) << guest.so_far();
+    held.push_back(FootprintOf(SentryOf(guest.pid())).descriptors);
+    guest.Send("\n");
+  }
+  EXPECT_LE(held[1], held[0]);
+}
+
+TEST_P(SentryBoundsTest, AFewClosedSocketsAreForgottenInTime) {
+  Process guest(Python(R"py(
+import select, socket
+for count in (0, 30):
+    for _ in range(count): socket.create_server(("127.0.0.1", 0)).close()
+    print("done")
+    while not select.select([0], [], [], 0.1)[0]: os.chdir("/")
+    input())py"));
+  ASSERT_TRUE(guest.Await("done")) << guest.so_far();
+  const pid_t sentry = SentryOf(guest.pid());
+  const int64_t before = FootprintOf(sentry).descriptors;
+  guest.Send("\n");
+  ASSERT_TRUE(guest.Await("done")) << guest.so_far();
+  EXPECT_TRUE(Eventually([&] { return FootprintOf(sentry).descriptors <= before; }));
+}
+
 TEST_P(SentryBoundsTest, TheArgumentsOfFailedExecs) {
   const std::string policy = bed().outside().Write("p.yaml", "commands: {deny: [halt]}");
   Process guest(Python(R"py(
@@ -60,10 +94,7 @@ for _ in range(8): threading.Thread(target=attempt, daemon=True).start(), failed
 print("done"), sys.stdin.read())py",
                        {"--policy", policy}));
   ASSERT_TRUE(guest.Await("E2BIG\ndone")) << guest.so_far();
-  const std::string sentry = Execute({{"pgrep", "-P", Cat(guest.pid()), "picket-sentry"}}).output;
-  const std::string kilobytes =
-      Execute({{"ps", "-o", "rss=", "-p", Cat(std::stoi(sentry))}}).output;
-  EXPECT_LT(std::stoi(kilobytes), 120'000);
+  EXPECT_LT(FootprintOf(SentryOf(guest.pid())).kibibytes, 120'000);
 }
 
 TEST_P(SentryBoundsTest, AThreadThatHasDamagedItsLoaderIsKilled) {

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <iostream>
-#include <span>
 #include <thread>
 
 #include "absl/strings/str_format.h"
@@ -22,8 +21,9 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using testing::HasSubstr;
 
-constexpr size_t kQuickRounds = 4;
 constexpr std::chrono::seconds kPace(6);
+// A sentry learns of a close at its second sweep, and sweeps at a call, ten seconds after the last.
+constexpr std::chrono::seconds kRest(35);
 // The allocator takes memory in steps.
 constexpr int64_t kSlackKibibytes = 256;
 
@@ -62,12 +62,8 @@ with socket.create_connection(("site.example.com", int(sys.argv[1]))) as out:
 struct Watched {
   std::string name;
   pid_t pid = 0;
-  std::vector<Footprint> rounds;
+  std::vector<Footprint> least;  // In each quarter.
 };
-
-int64_t Least(std::span<const Footprint> rounds, int64_t Footprint::*what) {
-  return std::ranges::min(rounds, {}, what).*what;
-}
 
 class SoakTest : public testing::Test {
  protected:
@@ -94,27 +90,49 @@ class SoakTest : public testing::Test {
     for (const auto& bed : beds_) ResidentJobs(*bed, number);
     EXPECT_THAT(Execute(container_->Exec(kShellJob)), Succeeds());
     ServerJobs(number);
-    // A process that has gone makes this throw.
-    for (Watched& process : watched_) process.rounds.push_back(FootprintOf(process.pid));
+    Measure();
   }
 
-  // The fast lane keeps its last 2,048 directories, which the rounds alone would take most of an
-  // hour to fill.
-  void FillCaches() const {
-    const std::string job = Cat("for round in $(seq 20); do", kShellJob, "\ndone");
-    for (int batch = 0; batch < 30; ++batch) {
-      for (const auto& bed : beds_)
-        ASSERT_THAT(Execute(bed->Picket({"exec", "box", "--", "sh", "-ec", job})), Succeeds());
-      ASSERT_THAT(Execute(container_->Exec(job)), Succeeds());
-      ASSERT_TRUE(server_->Runs(hosted_, job));
+  // Lets the sentries forget what has been closed, so that their descriptors can be counted
+  // exactly.
+  void Rest() {
+    for (const Clock::time_point end = Clock::now() + kRest; Clock::now() < end;) {
+      std::this_thread::sleep_for(std::chrono::seconds(2));
+      RunEverywhere("true");
+      Measure();
     }
   }
 
-  std::vector<Watched>& watched() { return watched_; }
+  // The fast lane's tables take memory as they fill, which the rounds alone would do in most of an
+  // hour.
+  void FillCaches() const {
+    const std::string job = Cat("for round in $(seq 20); do", kShellJob, "\ndone");
+    for (int batch = 0; batch < 30 && !HasFailure(); ++batch) RunEverywhere(job);
+  }
+
+  void NextQuarter() { ++quarter_; }
+  const std::vector<Watched>& watched() const { return watched_; }
 
  private:
   static pid_t MonitorIn(const Command& show) {
     return std::stoi(JsonAt(Execute(show).output, "/monitor"));
+  }
+
+  void RunEverywhere(const std::string& job) const {
+    for (const auto& bed : beds_)
+      EXPECT_THAT(Execute(bed->Picket({"exec", "box", "--", "sh", "-ec", job})), Succeeds());
+    EXPECT_THAT(Execute(container_->Exec(job)), Succeeds());
+    EXPECT_TRUE(server_->Runs(hosted_, job));
+  }
+
+  // A process that has gone makes this throw.
+  void Measure() {
+    for (Watched& process : watched_) {
+      const Footprint now = FootprintOf(process.pid);
+      if (process.least.size() == quarter_) process.least.push_back(now);
+      for (const auto what : {&Footprint::kibibytes, &Footprint::descriptors, &Footprint::threads})
+        process.least.back().*what = std::min(process.least.back().*what, now.*what);
+    }
   }
 
   void Watch(const std::string& whose, pid_t monitor) {
@@ -187,6 +205,7 @@ class SoakTest : public testing::Test {
   std::optional<TestServer> server_;
   Hosted hosted_;
   std::vector<Watched> watched_;
+  size_t quarter_ = 0;
 };
 
 // A few rounds fill no cache, so they show only that the jobs work and that those which the
@@ -194,27 +213,26 @@ class SoakTest : public testing::Test {
 TEST_F(SoakTest, NothingGrows) {
   const char* minutes = getenv("PICKET_TEST_SOAK_MINUTES");
   if (minutes != nullptr) FillCaches();
-  const Clock::time_point end =
-      Clock::now() + std::chrono::minutes(minutes ? std::stoi(minutes) : 0);
+  const std::chrono::seconds length = std::chrono::minutes(minutes ? std::stoi(minutes) : 0);
   size_t count = 0;
-  while ((count < kQuickRounds || Clock::now() < end) && !HasFailure()) {
-    const Clock::time_point next = std::min(Clock::now() + kPace, end);
-    Round(count++);
-    std::this_thread::sleep_until(next);
+  for (int quarter = 0; quarter < 4; ++quarter) {
+    const Clock::time_point end = Clock::now() + length / 4;
+    do {
+      const Clock::time_point next = std::min(Clock::now() + kPace, end);
+      Round(count++);
+      ASSERT_FALSE(HasFailure()) << "in round " << count;
+      std::this_thread::sleep_until(next);
+    } while (Clock::now() < end);
+    if (minutes != nullptr) Rest();
+    NextQuarter();
   }
-  ASSERT_FALSE(HasFailure()) << "in round " << count;
 
   std::cout << count << " rounds. The least of each quarter, as KiB/descriptors/threads:\n";
   for (const Watched& process : watched()) {
-    std::vector<Footprint> least;
+    const std::vector<Footprint>& least = process.least;
     std::cout << absl::StrFormat("%-20s", process.name);
-    for (size_t quarter = 0; quarter < 4; ++quarter) {
-      const auto part = std::span(process.rounds).subspan(quarter * count / 4, count / 4);
-      least.push_back({Least(part, &Footprint::kibibytes), Least(part, &Footprint::descriptors),
-                       Least(part, &Footprint::threads)});
-      std::cout << absl::StrFormat("%8d/%d/%d", least.back().kibibytes, least.back().descriptors,
-                                   least.back().threads);
-    }
+    for (const Footprint& one : least)
+      std::cout << absl::StrFormat("%8d/%d/%d", one.kibibytes, one.descriptors, one.threads);
     std::cout << "\n";
     SCOPED_TRACE(process.name);
     if (minutes != nullptr) {

@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "base/strings.h"
+#include "tests/support/family.h"
 #include "tests/support/must.h"
 #include "tests/support/testbed.h"
 
@@ -14,7 +15,7 @@ namespace {
 
 using testing::HasSubstr;
 
-Words Python(const std::string& script, const std::string& argument = "") {
+Words WithSockets(const std::string& script, const std::string& argument = "") {
   constexpr std::string_view kPreamble = R"(
 import errno, os, resource, select, struct, sys
 from socket import *
@@ -26,25 +27,9 @@ def outcome(call, *arguments):
     except OSError as error:
         return errno.errorcode[error.errno]
 )";
-  return {"/usr/bin/python3", "-u", "-c", Cat(kPreamble, script), argument};
-}
-
-std::string ReadProc(const std::string& path) {
-  return Must(ReadFileAt(AT_FDCWD, "/proc/" + path, 1 << 20), "read " + path);
-}
-
-struct Usage {
-  ptrdiff_t descriptors = 0;
-  long kibibytes = 0;
-};
-
-// Without a gate, the sentry is the monitor's only child.
-Usage UsageOfSentry(pid_t monitor) {
-  const int sentry = std::stoi(ReadProc(Cat(monitor, "/task/", monitor, "/children")));
-  const std::string status = ReadProc(Cat(sentry, "/status"));
-  EXPECT_THAT(status, HasSubstr("picket-sentry"));
-  return {std::distance(std::filesystem::directory_iterator(Cat("/proc/", sentry, "/fd")), {}),
-          std::stol(status.substr(status.find("RssAnon:") + 8))};
+  Words words = Python(Cat(kPreamble, script));
+  words.push_back(argument);
+  return words;
 }
 
 using SocketsTest = VariantTest;
@@ -52,7 +37,7 @@ PICKET_INSTANTIATE(SocketsTest, EachStarter());
 
 TEST_P(SocketsTest, HoldsFiveThousandConnectionsAtOnce) {
   // Each process holds 500 ends, to stay within any limit on open files.
-  const Words guest = Python(R"(
+  const Words guest = WithSockets(R"(
 (all_open, announce), (go, start) = os.pipe(), os.pipe()
 for _ in range(20):
     if os.fork() == 0:
@@ -76,7 +61,7 @@ print(sum(os.wait()[1] for _ in range(20))))");
 
 TEST(Sockets, AHundredThousandConnectionsLeaveNothingBehind) {
   const Testbed bed;
-  Process run(bed.Sandboxed(Python(R"(
+  Process run(bed.Sandboxed(WithSockets(R"(
 from _socket import socket
 server = create_server(("127.0.0.1", 0))
 address = server.getsockname()
@@ -92,10 +77,10 @@ for count in 5000, 100000:
     print("done")
     input())")));
   ASSERT_TRUE(run.Await("done")) << run.so_far();
-  const Usage before = UsageOfSentry(run.pid());
+  const Footprint before = FootprintOf(SentryOf(run.pid()));
   run.Send("\n");
   ASSERT_TRUE(run.Await("done")) << run.so_far();
-  const Usage after = UsageOfSentry(run.pid());
+  const Footprint after = FootprintOf(SentryOf(run.pid()));
   EXPECT_LE(after.descriptors, before.descriptors + 8);  // Those since the last sweep.
   EXPECT_LE(after.kibibytes, before.kibibytes + 512);    // Five bytes a connection.
   run.Send("\n");
@@ -103,7 +88,7 @@ for count in 5000, 100000:
 }
 
 TEST_P(SocketsTest, APeerThatNeverReadsStallsOnlyItsOwnConnection) {
-  const Words guest = Python(R"(
+  const Words guest = WithSockets(R"(
 import threading
 server = create_server(("127.0.0.1", 0))
 stuck, deaf = create_connection(server.getsockname()), server.accept()
@@ -117,7 +102,7 @@ print(server.accept()[0].recv(9), writer.is_alive()))");
 }
 
 TEST_P(SocketsTest, TheGuestsAbstractNamesAreNotTheStandIns) {
-  const Words guest = Python(R"(
+  const Words guest = WithSockets(R"(
 server = create_server(("127.0.0.1", 0))
 name = b"\0" + struct.pack("I", os.fstat(server.fileno()).st_ino)
 own = socket(AF_UNIX)
@@ -130,7 +115,7 @@ print(outcome(socket(AF_UNIX).connect, name), outcome(socket().connect, server.g
 class EchoServer {
  public:
   explicit EchoServer(const Testbed& bed)
-      : process_(bed.Native(Python(R"(
+      : process_(bed.Native(WithSockets(R"(
 import threading
 while True:
     tcp, udp = create_server(("127.0.0.1", 0)), socket(AF_INET, SOCK_DGRAM)
@@ -175,15 +160,15 @@ print(outcome(tcp), outcome(udp))
 
 TEST_P(SocketsTest, WithoutAGateAllIsRefusedAndLogged) {
   const EchoServer server(bed());
-  EXPECT_THAT(Execute(bed().Sandboxed(Python(kBothProtocols, server.port),
+  EXPECT_THAT(Execute(bed().Sandboxed(WithSockets(kBothProtocols, server.port),
                                       {"--allow-host", "host.picket.internal:" + server.port})),
               Prints("b'tcp' b'udp twice'\n"));
   // The sandbox's own loopback is another, and the stand-in address leads nowhere without a gate.
-  const Words guest = Python(Cat(kBothProtocols, R"(
+  const Words guest = WithSockets(Cat(kBothProtocols, R"(
 print(outcome(socket().connect, ("127.0.0.1", to[1])))
 print(outcome(socket().connect, ("198.18.0.1", 7)))
 print(outcome(socket(AF_INET, SOCK_DGRAM).sendto, b"x", ("198.18.0.1", 9))))"),
-                             server.port);
+                                  server.port);
   EXPECT_THAT(Execute(bed().Sandboxed(guest, {"--name", "work"})),
               Prints("unknown unknown\nECONNREFUSED\nENETUNREACH\nENETUNREACH\n"));
   EXPECT_THAT(Execute(bed().Picket({"log", "work"})),
@@ -193,7 +178,7 @@ print(outcome(socket(AF_INET, SOCK_DGRAM).sendto, b"x", ("198.18.0.1", 9))))"),
 
 TEST_P(SocketsTest, ANonBlockingConnectThroughTheGateTellsItsResult) {
   const EchoServer server(bed());
-  const Words guest = Python(R"(
+  const Words guest = WithSockets(R"(
 port, closed = map(int, sys.argv[1].split())
 def start(client, port):
     client.setblocking(False)
@@ -209,7 +194,7 @@ print(outcome(client.connect, ("host.picket.internal", 1)))
 start(client, port).send(b"half")
 client.shutdown(SHUT_WR)
 print(client.recv(9, MSG_WAITALL), client.getsockname()[0]))",
-                             Cat(server.port, " ", server.closed_port));
+                                  Cat(server.port, " ", server.closed_port));
   EXPECT_THAT(Execute(bed().Sandboxed(
                   guest, {"--allow-host", "host.picket.internal:" + server.port, "--allow-host",
                           "host.picket.internal:" + server.closed_port})),
@@ -218,7 +203,7 @@ print(client.recv(9, MSG_WAITALL), client.getsockname()[0]))",
 }
 
 TEST_P(SocketsTest, TheResolverAnswersOverTcpAndSurvivesNonsense) {
-  const Words guest = Python(R"(
+  const Words guest = WithSockets(R"(
 query = b"\0\7\1\0\0\1\0\0\0\0\0\0\11localhost\0\0\1\0\1"
 socket(AF_INET, SOCK_DGRAM).sendto(b"\xff" * 5, ("127.0.0.53", 53))
 rude = create_connection(("127.0.0.53", 53))

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <csignal>
 #include <filesystem>
+#include <stdexcept>
 
 #include "base/descendants.h"
 #include "base/strings.h"
@@ -59,6 +60,13 @@ std::vector<Relative> FamilyOf(pid_t root) {
     return one.pid != root && std::ranges::count(beneath, one.pid) == 0;
   });
   return family;
+}
+
+pid_t SentryOf(pid_t monitor) {
+  for (const Relative& one : FamilyOf(monitor)) {
+    if (one.name == "picket-sentry") return one.pid;
+  }
+  throw std::runtime_error(Cat("process ", monitor, " has no sentry"));
 }
 
 Reaper::Reaper() { prctl(PR_SET_CHILD_SUBREAPER, 1); }

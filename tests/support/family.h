@@ -23,6 +23,8 @@ struct Relative {
 
 // Those of this process's descendants that are `root` or beneath it, parents first.
 std::vector<Relative> FamilyOf(pid_t root);
+// Throws if that monitor has none.
+pid_t SentryOf(pid_t monitor);
 
 // While one exists, orphans become this process's children, so that none can be overlooked.
 class Reaper {

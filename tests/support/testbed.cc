@@ -55,6 +55,8 @@ void VariantTest::SetUp() {
 
 Words Shell(const std::string& script) { return {"sh", "-ec", script}; }
 
+Words Python(const std::string& script) { return {"/usr/bin/python3", "-ISuc", script}; }
+
 testing::Matcher<Outcome> Succeeds() { return Field("exit_code", &Outcome::exit_code, 0); }
 
 testing::Matcher<Outcome> Prints(const testing::Matcher<std::string>& output) {

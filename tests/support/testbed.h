@@ -59,6 +59,8 @@ class VariantTest : public testing::TestWithParam<Variant> {
 
 // sh -ec SCRIPT
 Words Shell(const std::string& script);
+// The system's Python, unbuffered, and without the user's or the site's modules.
+Words Python(const std::string& script);
 
 testing::Matcher<Outcome> Succeeds();
 // Exits with 0, having written this output.
