@@ -17,8 +17,9 @@ constexpr Text kNoSplice = "Lends pages to a pipe. On this errno, programs read 
 constexpr Text kNoCpuTimer = "No timer on a process's CPU time.";
 constexpr Text kInTurn = "The kernel's, but never during another thread's EPOLL_CTL_ADD.";
 constexpr Text kFromCopy =
-    "Passing an epoll descriptor or a socket: EPERM, but for a TCP or UDP socket over a stream or "
-    "sequenced packets. A message with descriptors, or in several pieces, does not carry its "
+    "Passing an epoll or inotify descriptor or a socket: EPERM, but for a TCP or UDP socket over a "
+    "stream or sequenced packets. A message with descriptors, or in several pieces, does not carry "
+    "its "
     "sender's credentials.";
 
 constexpr auto kStrictRows = ByNumber(std::to_array<SyscallRow>({

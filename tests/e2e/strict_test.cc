@@ -1,6 +1,8 @@
 // `--profile strict`. Each topic of strict/calls.h runs under both profiles, so that every refusal
 // is seen beside the same call allowed, and beside its twin that stays allowed.
 
+#include <fcntl.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -10,6 +12,7 @@
 #include "absl/strings/str_replace.h"
 #include "base/strings.h"
 #include "tests/e2e/strict/calls.h"
+#include "tests/support/must.h"
 #include "tests/support/resident.h"
 #include "tests/support/stage.h"
 
@@ -63,6 +66,25 @@ TEST_P(StrictTest, MessagesAreSentAsByTheKernel) {
   Expect("sending", "",
          "[1000001] True 0\n[1000001] True 0\n[1000001] True 1\n[1000001] True 1\n"
          "full: EAGAIN\nEPIPE False\nEPIPE True\ncredentials: True\n");
+}
+
+TEST_P(StrictTest, DescriptorsInFlightLeaveTheSentryRoomForItsOwn) {
+  Command command = bed().Sandboxed(Python(R"(
+import errno, socket
+near, far = socket.socketpair()
+count = 0
+try:
+    while True: socket.send_fds(near, [b"x"], [0] * 64); count += 64
+except OSError as error: print(errno.errorcode[error.errno], 0 < count <= 2048 + 64)
+open("/etc/passwd").close()  # On the ptrace platform, the sentry sends it.
+far.close()
+near, far = socket.socketpair()
+print(socket.send_fds(near, [b"x"], [0])))"),
+                                    {"--profile", "strict"});
+  command.argv.insert(command.argv.begin(), {"prlimit", "--nofile=4096:4096"});
+  const OwnedFd turn = Must(OpenAt(AT_FDCWD, BuildPath("tests"), O_RDONLY));
+  Must(Succeeded(flock(turn.get(), LOCK_EX)));  // The variants would share their user's count.
+  EXPECT_THAT(Execute(command), Prints("ETOOMANYREFS True\n1\n"));
 }
 
 TEST_P(StrictTest, NoUrgentData) {
