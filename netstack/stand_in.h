@@ -1,5 +1,5 @@
-// Every host call that the stack makes on a socket. All are on AF_UNIX sockets of the sandbox's own
-// network namespace, and all names are abstract.
+// Every host call that the stack makes on a socket. All are on AF_UNIX sockets, and all names are
+// abstract: in the sandbox's own network namespace or, under Landlock, scoped to its domain.
 //
 // A stand-in's name in the kernel comes from its inode number. The guest's ports, paths and
 // abstract names exist only in the stack's tables, so the two cannot collide. A name carries no

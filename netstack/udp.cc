@@ -13,6 +13,7 @@
 
 #include <netinet/in.h>
 #include <netinet/udp.h>
+#include <sys/random.h>
 
 #include <algorithm>
 #include <climits>
@@ -48,6 +49,16 @@ void DiscardReceived(int fd) {
   }
 }
 
+// Under Landlock, sandboxes share the abstract names, and may send with the same envelope at once.
+uint64_t OwnMark() {
+  static const uint64_t kMark = [] {
+    uint64_t mark = 0;
+    Succeeded(getrandom(&mark, sizeof mark, GRND_INSECURE)).IgnoreError();
+    return mark;
+  }();
+  return kMark;
+}
+
 struct Envelope {
   Endpoint from;
   Endpoint to;
@@ -56,7 +67,7 @@ struct Envelope {
 
   std::string Name() const {
     return stand_in::AbstractName(SocketAddress(AF_INET6, from) + SocketAddress(AF_INET6, to) +
-                                  BytesOf(hops) + BytesOf(traffic_class));
+                                  Encode(hops) + Encode(traffic_class) + Encode(OwnMark()));
   }
 
   // The guest can send to its own stand-ins under other names, and then reads nonsense.

@@ -153,7 +153,10 @@ Result<std::string> UnixSocket::KernelName(const Caller& caller, std::string_vie
   const Result<UnixSocket*> target = Find(caller, name);
   if (target.ok()) return stand_in::NameFor((*target)->inode());
   // The kernel names a socket by itself when it sends with SO_PASSCRED.
-  if (IsAbstract(name) && name.size() == 1 + kAutomaticLength) return std::string(address);
+  if (IsAbstract(name) && name.size() == 1 + kAutomaticLength &&
+      name.find_first_not_of("0123456789abcdef", 1) == std::string::npos) {
+    return std::string(address);
+  }
   return target.error();
 }
 

@@ -1,5 +1,9 @@
 #include "sentry/kernel.h"
 
+#include <sys/stat.h>
+
+#include <csignal>
+
 #include <unistd.h>
 
 #include <csignal>
@@ -36,6 +40,14 @@ Outcome RuleOn(Task& task, const SyscallRow* row, const platform::Call& call) {
   const auto* proceed = std::get_if<platform::Continue>(&outcome);
   if (proceed != nullptr && !proceed->instead && !row->ReachesHost()) return Errno{ENOSYS};
   return outcome;
+}
+
+bool IsRunning(const Task& task, const std::string& program) {
+  struct stat running {};
+  struct stat wanted {};
+  return stat(Cat(task.ProcPath(), "exe").c_str(), &running) == 0 &&
+         stat(program.c_str(), &wanted) == 0 && running.st_dev == wanted.st_dev &&
+         running.st_ino == wanted.st_ino;
 }
 
 }  // namespace
@@ -172,6 +184,11 @@ void Kernel::OnExec(Tid former, Tid leader) {
   task->OnExec(leader);
   tasks_[leader] = std::move(task);
   Task& execed = *tasks_[leader];
+  // The kernel reads the loader's path from the guest's memory, and Landlock lets a memfd be run.
+  if (!config_.loader.empty() && !IsRunning(execed, config_.loader)) {
+    kill(platform::HostPid(leader), SIGKILL);
+    return;
+  }
   current_ = &execed;  // Judging a command walks paths, and a denial there needs a task.
   if (config_.commands == nullptr || config_.commands->OnExec(execed, former)) {
     evidence().OnExec(execed, former);

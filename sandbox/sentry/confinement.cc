@@ -107,7 +107,7 @@ void AllowMessages(AllowList& allow) {
 }
 
 // netstack/stand_in.cc. Only Unix sockets, in a network namespace that holds nothing but the
-// sandbox's.
+// sandbox's. For what these and the next reach under Landlock, see docs/landlock.md.
 void AllowStandIns(AllowList& allow) {
   allow.OneOf(SYS_socket, 0, {AF_UNIX});
   allow.Any({SYS_listen, SYS_accept4, SYS_getsockname, SYS_getpeername, SYS_poll, SYS_bind});

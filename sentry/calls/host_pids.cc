@@ -14,16 +14,18 @@
 
 #include "sentry/calls/calls.h"
 #include "sentry/kernel.h"
+#include "sentry/proc/task_directory.h"
 
 namespace picket::sentry {
 namespace {
 
 // A group lies in one session, and the guest's sessions are its own.
 Result<> CheckGroup(Task& task, pid_t group) {
-  const auto is_member = [group](const auto& entry) {
-    return getpgid(platform::HostPid(entry.first)) == group;
-  };
-  if (group > 0 && std::ranges::none_of(task.kernel().tasks(), is_member)) return Errno{ESRCH};
+  const auto is_member = [group](pid_t process) { return getpgid(process) == group; };
+  const auto pid_of = [](const auto& entry) { return platform::HostPid(entry.first); };
+  if (group <= 0 || std::ranges::any_of(task.kernel().tasks(), is_member, pid_of)) return Ok{};
+  // Zombies are members too, but no longer tasks.
+  if (std::ranges::none_of(TRY(ListProcesses(task.kernel())), is_member)) return Errno{ESRCH};
   return Ok{};
 }
 
@@ -41,7 +43,6 @@ Result<> CheckPriorityTarget(Task& task, int which, pid_t who) {
 
 // As in a PID namespace: all processes but the first and the caller.
 Outcome KillAll(const Task& task, int signal) {
-  if (signal < 0 || signal >= NSIG) return Errno{EINVAL};
   bool found = false;
   for (const auto& [tid, other] : task.kernel().tasks()) {
     if (tid != other->process().leader || tid == task.process().leader ||
@@ -66,10 +67,13 @@ Outcome SysOnProcess(Task& task, pid_t pid, Bits, Bits) {
 }
 
 Outcome SysKill(Task& task, pid_t pid, int signal) {
+  if (pid != -1 && Tid{pid} != task.kernel().init()) {
+    TRY(CheckProcessOrGroup(task, pid));
+    return platform::Continue{};
+  }
+  if (signal < 0 || signal >= NSIG) return Errno{EINVAL};
   if (pid == -1) return KillAll(task, signal);
-  if (Tid{pid} == task.kernel().init()) return platform::Return{0};  // Spared, as process 1 is.
-  TRY(CheckProcessOrGroup(task, pid));
-  return platform::Continue{};
+  return platform::Return{0};  // Spared, as process 1 is.
 }
 
 Outcome SysGetpriority(Task& task, int which, pid_t who) {

@@ -74,7 +74,7 @@ fs::NodePtr MakeCgroupfs(Kernel& kernel, const fs::SyntheticFs& cgroup) {
   root->AddText("cgroup.type", "domain\n");
   root->AddFile("cgroup.procs", [&kernel]() -> Result<std::string> {
     std::string text;
-    for (const std::string& pid : TRY(ListNumbers(kernel, "."))) text += pid + "\n";
+    for (const int process : TRY(ListProcesses(kernel))) text += Cat(process, "\n");
     return text;
   });
   root->AddFile("pids.current",

@@ -29,8 +29,9 @@ class ProcRoot final : public fs::SyntheticDirectory {
 
   Result<std::vector<DirectoryEntry>> List() override {
     std::vector<DirectoryEntry> entries = TRY(SyntheticDirectory::List());
-    for (const std::string& name : TRY(ListNumbers(kernel_, "."))) {
-      if (kernel_.MayName(std::stoi(name))) entries.push_back({name, InodeOfChild(name), DT_DIR});
+    for (const int process : TRY(ListProcesses(kernel_))) {
+      const std::string name = Cat(process);
+      entries.push_back({name, InodeOfChild(name), DT_DIR});
     }
     return entries;
   }

@@ -1,7 +1,7 @@
 // /proc/PID and /proc/PID/task/TID.
 //
 // A file that names nothing of the host is the guest's real one, from a procfs of its own PID
-// namespace. The rest are written here.
+// namespace or, under Landlock, the host's. The rest are written here.
 
 #include "sentry/proc/task_directory.h"
 
@@ -63,6 +63,16 @@ std::optional<int> NumberOf(std::string_view name) {
   int number = 0;
   if (!absl::SimpleAtoi(Absl(name), &number) || number < 0 || Cat(number) != name) return {};
   return number;
+}
+
+// The numbers in a folder of the guest's real procfs.
+Result<std::vector<std::string>> ListNumbers(Kernel& kernel, const std::string& folder) {
+  const OwnedFd real = TRY(OpenAt(kernel.config().guest_proc.get(), folder, O_PATH | O_DIRECTORY));
+  std::vector<std::string> numbers;
+  for (DirectoryEntry& entry : TRY(ListDirectory(real.get()))) {
+    if (NumberOf(entry.name)) numbers.push_back(std::move(entry.name));
+  }
+  return numbers;
 }
 
 // The task that a folder is about. A zombie has a folder, but no Task.
@@ -333,13 +343,12 @@ Result<SyntheticPtr> MakeTaskDirectory(const Subject& subject, bool is_thread) {
 
 }  // namespace
 
-Result<std::vector<std::string>> ListNumbers(Kernel& kernel, const std::string& folder) {
-  const OwnedFd real = TRY(OpenAt(kernel.config().guest_proc.get(), folder, O_PATH | O_DIRECTORY));
-  std::vector<std::string> numbers;
-  for (DirectoryEntry& entry : TRY(ListDirectory(real.get()))) {
-    if (NumberOf(entry.name)) numbers.push_back(std::move(entry.name));
+Result<std::vector<int>> ListProcesses(Kernel& kernel) {
+  std::vector<int> processes;
+  for (const std::string& name : TRY(ListNumbers(kernel, "."))) {
+    if (const int number = std::stoi(name); kernel.MayName(number)) processes.push_back(number);
   }
-  return numbers;
+  return processes;
 }
 
 Result<fs::NodePtr> LookupProcess(Kernel& kernel, const fs::SyntheticFs& proc,

@@ -15,7 +15,7 @@ class Kernel;
 Result<fs::NodePtr> LookupProcess(Kernel& kernel, const fs::SyntheticFs& proc,
                                   std::string_view name);
 
-// The numbers in a folder of the guest's real procfs.
-Result<std::vector<std::string>> ListNumbers(Kernel& kernel, const std::string& folder);
+// The guest's processes, zombies included, by the numbers that it knows them by.
+Result<std::vector<int>> ListProcesses(Kernel& kernel);
 
 }  // namespace picket::sentry

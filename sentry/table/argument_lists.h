@@ -101,7 +101,7 @@ enum : uint32_t {  // NOLINTBEGIN(readability-identifier-naming)
   TCGETS2 = 0x802c542a, TCSETS2 = 0x402c542b, TCSETSW2 = 0x402c542c, TCSETSF2 = 0x402c542d
 };  // NOLINTEND(readability-identifier-naming)
 
-// Every terminal that the guest can hold is of the sandbox's own devpts.
+// Every terminal that the guest can hold is one that was made for the sandbox.
 inline constexpr std::array kIoctl = {
     PICKET_IS(1, FIONREAD), PICKET_IS(1, FIONBIO), PICKET_IS(1, FIOCLEX), PICKET_IS(1, FIONCLEX),
     PICKET_IS(1, FIOASYNC), PICKET_IS(1, TCGETS), PICKET_IS(1, TCSETS), PICKET_IS(1, TCSETSW),

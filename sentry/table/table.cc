@@ -346,7 +346,7 @@ constexpr auto kSyscalls = ByNumber(std::to_array<SyscallRow>({
     Emulate(CALL(capget), Bind<SysCapget>()),
     Emulate(CALL(capset), Bind<SysCapset>()),
 
-    // Sockets. All that the guest can hold are Unix sockets of its own network namespace.
+    // Sockets. All that the guest can hold are Unix sockets that were made in the sandbox.
     Emulate(
         CALL(socket), Bind<SysSocket>(),
         "TCP, UDP, Unix, and netlink for routes and socket lists. No multicast, and no raw or ICMP "

@@ -5,6 +5,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <filesystem>
 
 #include "base/strings.h"
@@ -90,8 +91,49 @@ for name, call in calls.items():
 print(errno(lambda p: os.getpriority(os.PRIO_USER, p), 0), errno(lambda p: raw(252, 3, p), 0))
 own.kill()
 os.waitid(os.P_PID, own.pid, os.WEXITED | os.WNOWAIT)
-print(errno(calls["kill"], own.pid), errno(calls["proc"], own.pid), len(calls)))py");
-  EXPECT_THAT(Execute(bed().Sandboxed(Python(script))), Prints("1 1\nNone None 28\n"));
+print([errno(calls[name], own.pid) for name in ("kill", "killpg", "proc")], len(calls))
+print(errno(lambda p: os.kill(p, 999), os.getppid())))py");
+  EXPECT_THAT(Execute(bed().Sandboxed(Python(script))), Prints("1 1\n[None, None, None] 28\n22\n"));
+}
+
+TEST_P(LandlockTest, TheKernelRunsNothingButTheLoader) {
+  const auto exec_by = [this](const std::string& path) {
+    return Execute(bed().Sandboxed(Python(Cat("path = b'", path, R"py(\0'
+import ctypes, os
+os.write(os.dup2(os.memfd_create("own"), 9), open("/bin/busybox", "rb").read())
+start = next(int(line.split("-")[0], 16) for line in open("/proc/self/maps")
+             if "[picket]" in line and "r-x" in line)
+ctypes.CDLL(None).mprotect(ctypes.c_void_p(start), 8192, 7)
+if os.fork() == 0:
+    ctypes.memmove(start + ctypes.string_at(start, 8192).index(b"./loader\0"), path, len(path))
+    os.execv("/bin/true", ["true"])
+print(os.wait()[1]))py"))));
+  };
+  EXPECT_THAT(exec_by("loader"), Prints("0\n"));
+  EXPECT_THAT(exec_by("/proc/self/fd/9"), Prints(Cat(SIGKILL, "\n")));
+}
+
+TEST_P(LandlockTest, TwoSandboxesLoseNoneOfEachOthersDatagrams) {
+  const Command command = bed().Sandboxed(Python(R"(
+from socket import *
+sender, receiver = socket(type=SOCK_DGRAM), socket(type=SOCK_DGRAM)
+sender.bind(("127.0.0.1", 5001)), receiver.bind(("127.0.0.1", 5000))
+for _ in range(5000):
+    sender.sendto(b"x", ("127.0.0.1", 5000))
+    receiver.recv(1, MSG_DONTWAIT))"));
+  Process other(command);
+  EXPECT_THAT(Execute(command), Succeeds());
+  EXPECT_THAT(other.Finish(), Succeeds());
+}
+
+TEST_P(LandlockTest, OpenFoldersAreNotCountedAsDisk) {
+  const Words limit = {"--disk", "1M", "--timeout", "1m"};
+  EXPECT_THAT(
+      Execute(bed().Sandboxed(Shell("find /usr/share -type d >/dev/null; sleep 0.3"), limit))
+          .errors,
+      testing::Not(HasSubstr("passed its disk limit")));
+  EXPECT_THAT(Execute(bed().Sandboxed(Shell("head -c 2M /dev/zero >/dev/shm/f; sleep 100"), limit)),
+              FailsWith("passed its disk limit"));
 }
 
 TEST_P(LandlockTest, ASignalToAllReachesOnlyTheGuestsOthers) {
