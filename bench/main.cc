@@ -73,8 +73,9 @@ std::string Machine() {
   }
   utsname system{};
   uname(&system);
+  const std::string_view release = system.release;
   return Cat(processor, ", ", std::thread::hardware_concurrency(), " cores, Linux ",
-             system.release);
+             release.substr(0, release.find('-')));
 }
 
 // A peer or a job may be absent only if it was not asked for by name.
