@@ -1,13 +1,10 @@
 # shellcheck shell=bash
 # Installs the package and puts its unit through a restart, a crash and a stop, with a sandbox up.
-# It changes the machine, so it is for the throw-away one of
+# Then starts the unit of the tarball.
 #
 #   scripts/package && scripts/test-qemu -- bash tests/install/service.sh
-set -euo pipefail
-if [[ ! -v PICKET_TEST_OWNS_SYSTEMD ]]; then
-  echo "run this with scripts/test-qemu" >&2
-  exit 125
-fi
+# shellcheck source=tests/install/machine.sh
+source tests/install/machine.sh
 trap 'echo "failed: $BASH_COMMAND" >&2; systemctl status --no-pager picket' ERR
 
 call() { curl -fsS --noproxy '*' -H "X-API-Key: $key" "http://127.0.0.1:8281$1" "${@:2}"; }
@@ -23,7 +20,6 @@ check_sandbox() {
 }
 
 ip link set lo up
-dpkg-deb --fsys-tarfile build/packages/*.deb | tar -x --keep-directory-symlink -C /
 systemctl daemon-reload
 systemd-analyze verify --man=no picket.service
 [[ $(systemctl is-enabled picket || true) == disabled ]]
@@ -50,3 +46,13 @@ systemctl stop picket
 systemctl start picket
 check_sandbox "a stop"
 call "/sandboxes/$id" -X DELETE
+
+systemctl disable --now picket
+rm /usr/bin/picket /usr/lib/systemd/system/picket.service
+tar -xf build/packages/picket-*.tar.gz --no-same-owner -C /opt
+ln -s /opt/picket-*/bin/picket /usr/local/bin/
+systemctl link /opt/picket-*/lib/systemd/system/picket.service
+systemctl enable --now picket
+await_server
+[[ $(readlink "/proc/$(systemctl show --value -p MainPID picket)/exe") == /opt/picket-* ]]
+echo "the unit runs from another prefix"
