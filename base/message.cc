@@ -1,5 +1,6 @@
 #include "base/message.h"
 
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -19,6 +20,11 @@ Result<SocketPair> MakeMessagePair() {
   return SocketPair{OwnedFd(ends[0]), OwnedFd(ends[1])};
 }
 
+std::unique_lock<std::mutex> HoldSoftFileLimit() {
+  static std::mutex mutex;
+  return std::unique_lock(mutex);
+}
+
 Result<> SendMessage(int socket, std::string_view bytes, int fd, int flags) {
   iovec data{const_cast<char*>(bytes.data()), bytes.size()};
   OneDescriptor control{kControlSize, SOL_SOCKET, SCM_RIGHTS, fd};
@@ -27,7 +33,19 @@ Result<> SendMessage(int socket, std::string_view bytes, int fd, int flags) {
     header.msg_control = &control;
     header.msg_controllen = kControlSize;
   }
-  return Succeeded(TEMP_FAILURE_RETRY(sendmsg(socket, &header, flags | MSG_NOSIGNAL)));
+  const auto send = [&] {
+    return Succeeded(TEMP_FAILURE_RETRY(sendmsg(socket, &header, flags | MSG_NOSIGNAL)));
+  };
+  if (const Result<> sent = send(); !sent.Is(ETOOMANYREFS)) return sent;
+
+  const auto alone = HoldSoftFileLimit();
+  rlimit usual{};
+  TRY(Succeeded(getrlimit(RLIMIT_NOFILE, &usual)));
+  const rlimit whole{usual.rlim_max, usual.rlim_max};
+  TRY(Succeeded(setrlimit(RLIMIT_NOFILE, &whole)));
+  const Result<> sent = send();
+  TRY(Succeeded(setrlimit(RLIMIT_NOFILE, &usual)));
+  return sent;
 }
 
 Result<Message> ReceiveMessage(int socket, size_t limit, int flags) {

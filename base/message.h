@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <mutex>
 #include <string>
 #include <string_view>
 
@@ -29,6 +30,11 @@ struct OneDescriptor {
 };
 
 Result<SocketPair> MakeMessagePair();
+
+// The kernel counts the descriptors in flight for each user, and refuses more from a sender whose
+// soft limit on open files they exceed. SendMessage then has the hard limit for an instant. Whoever
+// sends for a guest holds this, so that no guest can use up what lies between the two.
+std::unique_lock<std::mutex> HoldSoftFileLimit();
 
 // `bytes` must not be empty: that would read as the end. `flags` are MSG_* flags.
 Result<> SendMessage(int socket, std::string_view bytes, int fd = -1, int flags = 0);

@@ -1,7 +1,6 @@
 #include "netstack/stand_in.h"
 
 #include <poll.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -11,6 +10,7 @@
 #include <array>
 #include <memory>
 
+#include "base/message.h"
 #include "base/plain_bytes.h"
 #include "netstack/address.h"
 #include "netstack/info/proc_net.h"
@@ -112,18 +112,8 @@ Result<size_t> Send(int fd, std::string_view bytes, std::string_view name,
                       .msg_iovlen = 1,
                       .msg_control = control.data(),
                       .msg_controllen = control.size()};
-  const auto send = [&] { return Checked(sendmsg(fd, &header, MSG_DONTWAIT | MSG_NOSIGNAL)); };
-  if (rights.empty()) return static_cast<size_t>(TRY(send()));
-
-  // The kernel counts descriptors in flight for each user, against the sender's limit on open
-  // files. Guests get half of that, so that every sentry of this user can still send its own.
-  rlimit whole{};
-  TRY(Succeeded(getrlimit(RLIMIT_NOFILE, &whole)));
-  const rlimit half{whole.rlim_cur / 2, whole.rlim_max};
-  TRY(Succeeded(setrlimit(RLIMIT_NOFILE, &half)));
-  const Result<ssize_t> sent = send();
-  setrlimit(RLIMIT_NOFILE, &whole);
-  return static_cast<size_t>(TRY(sent));
+  const auto limit = rights.empty() ? std::unique_lock<std::mutex>() : HoldSoftFileLimit();
+  return static_cast<size_t>(TRY(Checked(sendmsg(fd, &header, MSG_DONTWAIT | MSG_NOSIGNAL))));
 }
 
 Result<Received> Receive(int fd, size_t limit, int flags, size_t control_room) {

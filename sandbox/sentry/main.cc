@@ -94,9 +94,10 @@ Result<size_t> SetOwnLimits() {
   TRY(Succeeded(setrlimit(RLIMIT_CORE, &no_core)));
   rlimit files{};
   TRY(Succeeded(getrlimit(RLIMIT_NOFILE, &files)));
-  files.rlim_cur = files.rlim_max;
+  // The rest is for Picket's own descriptors in flight: see HoldSoftFileLimit.
+  files.rlim_cur = files.rlim_max - std::min<rlim_t>(files.rlim_max / 4, 4096);
   TRY(Succeeded(setrlimit(RLIMIT_NOFILE, &files)));
-  return std::clamp<size_t>(files.rlim_cur / 4, 16, 4096);
+  return std::clamp<size_t>(files.rlim_max / 4, 16, 4096);
 }
 
 // Process 1, and perhaps the spawner.

@@ -225,7 +225,10 @@ TEST_P(RootExhaustionTest, AContainerWithTooFewDescriptors) {
     ASSERT_LT(count, kPlenty);
     outcome = Execute(WithDescriptors(count, bundle.Run("true")));
     if (outcome.exit_code != 0) {
-      EXPECT_THAT(outcome, FailsWith(kNoDescriptor)) << count;
+      // A failed exec is worded as by runc, which engines look for.
+      EXPECT_THAT(outcome, testing::AnyOf(FailsWith(kNoDescriptor),
+                                          FailsWith(R"(exec: "sh": too many open files)")))
+          << count;
     }
     ASSERT_THAT(Execute(bundle.Oci({"delete", "--force", bundle.id()})), Succeeds());
   }

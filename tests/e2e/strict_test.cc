@@ -68,23 +68,30 @@ TEST_P(StrictTest, MessagesAreSentAsByTheKernel) {
          "full: EAGAIN\nEPIPE False\nEPIPE True\ncredentials: True\n");
 }
 
-TEST_P(StrictTest, DescriptorsInFlightLeaveTheSentryRoomForItsOwn) {
-  Command command = bed().Sandboxed(Python(R"(
+TEST_P(StrictTest, DescriptorsInFlightLeavePicketRoomForItsOwn) {
+  const auto limited = [](Command command) {
+    command.argv.insert(command.argv.begin(), {"prlimit", "--nofile=256:1024"});
+    return command;
+  };
+  const OwnedFd turn = Must(OpenAt(AT_FDCWD, BuildPath("tests"), O_RDONLY));
+  Must(Succeeded(flock(turn.get(), LOCK_EX)));  // The variants would share their user's count.
+  Process hoarder(limited(bed().Sandboxed(Python(R"(
 import errno, socket
 near, far = socket.socketpair()
 count = 0
 try:
     while True: socket.send_fds(near, [b"x"], [0] * 64); count += 64
-except OSError as error: print(errno.errorcode[error.errno], 0 < count <= 2048 + 64)
+except OSError as error: print(errno.errorcode[error.errno], 0 < count <= 768 + 64, "full")
+input()
 open("/etc/passwd").close()  # On the ptrace platform, the sentry sends it.
 far.close()
 near, far = socket.socketpair()
 print(socket.send_fds(near, [b"x"], [0])))"),
-                                    {"--profile", "strict"});
-  command.argv.insert(command.argv.begin(), {"prlimit", "--nofile=4096:4096"});
-  const OwnedFd turn = Must(OpenAt(AT_FDCWD, BuildPath("tests"), O_RDONLY));
-  Must(Succeeded(flock(turn.get(), LOCK_EX)));  // The variants would share their user's count.
-  EXPECT_THAT(Execute(command), Prints("ETOOMANYREFS True\n1\n"));
+                                          {"--profile", "strict"})));
+  ASSERT_TRUE(hoarder.Await("full")) << hoarder.so_far();
+  EXPECT_THAT(Execute(limited(bed().Sandboxed({"true"}))), Succeeds());
+  hoarder.Send("\n");
+  EXPECT_THAT(hoarder.Finish(), Prints("ETOOMANYREFS True full\n1\n"));
 }
 
 TEST_P(StrictTest, NoUrgentData) {
