@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstddef>
+
 #include "base/plain_bytes.h"
 
 namespace picket::netstack {

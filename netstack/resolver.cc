@@ -1,6 +1,7 @@
 #include "netstack/resolver.h"
 
 #include <arpa/inet.h>
+
 #include "base/plain_bytes.h"
 
 namespace picket::netstack {

@@ -8,6 +8,7 @@
 #include <charconv>
 
 #include "absl/container/flat_hash_set.h"
+#include "base/plain_bytes.h"
 #include "base/strings.h"
 #include "netstack/families.h"
 #include "wire/control.pb.h"

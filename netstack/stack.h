@@ -5,7 +5,7 @@
 //
 // Closes are not trapped. Every stand-in is entered in an epoll set that nobody waits on: the set
 // keeps no file open, and the kernel takes a file out of it at the last close, even one that was in
-// flight. Records that are no longer in the set are swept as new ones are made.
+// flight. Records that are no longer in the set are swept as new ones are made, and as time passes.
 //
 // Not thread-safe. Nothing here ever waits for the guest or the monitor, and only a container's
 // Outside waits for the gate.

@@ -12,7 +12,6 @@
 #include "sandbox/paths.h"
 #include "sandbox/remove_tree.h"
 #include "wire/containment.h"
-#include "wire/launch.h"
 #include "wire/mounts.h"
 
 namespace picket::sandbox {

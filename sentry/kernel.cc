@@ -1,9 +1,6 @@
 #include "sentry/kernel.h"
 
 #include <sys/stat.h>
-
-#include <csignal>
-
 #include <unistd.h>
 
 #include <csignal>
@@ -185,10 +182,8 @@ void Kernel::OnExec(Tid former, Tid leader) {
   tasks_[leader] = std::move(task);
   Task& execed = *tasks_[leader];
   // The kernel reads the loader's path from the guest's memory, and Landlock lets a memfd be run.
-  if (!config_.loader.empty() && !IsRunning(execed, config_.loader)) {
+  if (!config_.loader.empty() && !IsRunning(execed, config_.loader))
     kill(platform::HostPid(leader), SIGKILL);
-    return;
-  }
   current_ = &execed;  // Judging a command walks paths, and a denial there needs a task.
   if (config_.commands == nullptr || config_.commands->OnExec(execed, former)) {
     evidence().OnExec(execed, former);

@@ -16,7 +16,6 @@
 #include "base/strings.h"
 #include "base/within.h"
 #include "sandbox/id_maps.h"
-#include "sandbox/paths.h"
 #include "sandbox/state_directory.h"
 #include "server/http/listener.h"
 #include "server/router.h"

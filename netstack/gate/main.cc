@@ -13,7 +13,6 @@
 #include "netstack/gate/interceptor.h"
 #include "wire/containment.h"
 #include "wire/gate_launch.h"
-#include "wire/launch.h"
 #include "wire/policy.pb.h"
 
 namespace picket::gate {

@@ -13,7 +13,6 @@
 #include "platform/confinement.h"
 #include "platform/loader/protocol.h"
 #include "platform/platform.h"
-#include "sandbox/paths.h"
 #include "wire/mounts.h"
 
 namespace picket::sandbox {

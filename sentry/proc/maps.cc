@@ -14,7 +14,6 @@
 #include "platform/loader/protocol.h"
 #include "sentry/kernel.h"
 #include "wire/containment.h"
-#include "wire/launch.h"
 
 namespace picket::sentry {
 namespace {

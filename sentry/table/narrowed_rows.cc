@@ -19,8 +19,7 @@ constexpr Text kInTurn = "The kernel's, but never during another thread's EPOLL_
 constexpr Text kFromCopy =
     "Passing an epoll or inotify descriptor or a socket: EPERM, but for a TCP or UDP socket over a "
     "stream or sequenced packets. A message with descriptors, or in several pieces, does not carry "
-    "its "
-    "sender's credentials.";
+    "its sender's credentials.";
 
 constexpr auto kStrictRows = ByNumber(std::to_array<SyscallRow>({
     Refuse(CALL(splice), EINVAL, kNoSplice),

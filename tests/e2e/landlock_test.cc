@@ -5,6 +5,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <filesystem>
 
@@ -109,7 +110,7 @@ if os.fork() == 0:
     os.execv("/bin/true", ["true"])
 print(os.wait()[1]))py"))));
   };
-  EXPECT_THAT(exec_by("loader"), Prints("0\n"));
+  EXPECT_THAT(exec_by(".////////loader"), Prints("0\n"));
   EXPECT_THAT(exec_by("/proc/self/fd/9"), Prints(Cat(SIGKILL, "\n")));
 }
 
@@ -118,20 +119,20 @@ TEST_P(LandlockTest, TwoSandboxesLoseNoneOfEachOthersDatagrams) {
 from socket import *
 sender, receiver = socket(type=SOCK_DGRAM), socket(type=SOCK_DGRAM)
 sender.bind(("127.0.0.1", 5001)), receiver.bind(("127.0.0.1", 5000))
+print("ready"), input()
 for _ in range(5000):
     sender.sendto(b"x", ("127.0.0.1", 5000))
     receiver.recv(1, MSG_DONTWAIT))"));
-  Process other(command);
-  EXPECT_THAT(Execute(command), Succeeds());
-  EXPECT_THAT(other.Finish(), Succeeds());
+  std::array both = {Process(command), Process(command)};
+  for (Process& guest : both) ASSERT_TRUE(guest.Await("ready")) << guest.so_far();
+  for (Process& guest : both) guest.Send("\n");
+  for (Process& guest : both) EXPECT_THAT(guest.Finish(), Succeeds());
 }
 
 TEST_P(LandlockTest, OpenFoldersAreNotCountedAsDisk) {
   const Words limit = {"--disk", "1M", "--timeout", "1m"};
-  EXPECT_THAT(
-      Execute(bed().Sandboxed(Shell("find /usr/share -type d >/dev/null; sleep 0.3"), limit))
-          .errors,
-      testing::Not(HasSubstr("passed its disk limit")));
+  const Words survey = Shell("find /usr/share -type d >/dev/null || true; sleep 0.3");
+  EXPECT_THAT(Execute(bed().Sandboxed(survey, limit)), Succeeds());
   EXPECT_THAT(Execute(bed().Sandboxed(Shell("head -c 2M /dev/zero >/dev/shm/f; sleep 100"), limit)),
               FailsWith("passed its disk limit"));
 }

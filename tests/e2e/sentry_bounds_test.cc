@@ -19,6 +19,16 @@ def outcome(call, *arguments):
     return "ok"
 )py";
 
+// The guest prints "done" after each round, and waits for a line.
+void ExpectNoMoreDescriptorsAfterTheSecondRound(Process& guest) {
+  ASSERT_TRUE(guest.Await("done")) << guest.so_far();
+  const pid_t sentry = SentryOf(guest.pid());
+  const int64_t before = FootprintOf(sentry).descriptors;
+  guest.Send("\n");
+  ASSERT_TRUE(guest.Await("done")) << guest.so_far();
+  EXPECT_TRUE(Eventually([&] { return FootprintOf(sentry).descriptors <= before; }));
+}
+
 class SentryBoundsTest : public VariantTest {
  protected:
   Command Python(const char* script, const Words& options = {}) const {
@@ -58,13 +68,7 @@ for count in (1, 200):
     for _ in range(count): os.mkdir("d"), os.path.exists("d/missing"), os.rmdir("d")
     print("done"), input())py",
                        {"--mode", "workspace-write"}));
-  std::vector<int64_t> held;
-  for (int round = 0; round < 2; ++round) {
-    ASSERT_TRUE(guest.Await("done")) << guest.so_far();
-    held.push_back(FootprintOf(SentryOf(guest.pid())).descriptors);
-    guest.Send("\n");
-  }
-  EXPECT_LE(held[1], held[0]);
+  ExpectNoMoreDescriptorsAfterTheSecondRound(guest);
 }
 
 TEST_P(SentryBoundsTest, AFewClosedSocketsAreForgottenInTime) {
@@ -75,12 +79,7 @@ for count in (0, 30):
     print("done")
     while not select.select([0], [], [], 0.1)[0]: os.chdir("/")
     input())py"));
-  ASSERT_TRUE(guest.Await("done")) << guest.so_far();
-  const pid_t sentry = SentryOf(guest.pid());
-  const int64_t before = FootprintOf(sentry).descriptors;
-  guest.Send("\n");
-  ASSERT_TRUE(guest.Await("done")) << guest.so_far();
-  EXPECT_TRUE(Eventually([&] { return FootprintOf(sentry).descriptors <= before; }));
+  ExpectNoMoreDescriptorsAfterTheSecondRound(guest);
 }
 
 TEST_P(SentryBoundsTest, TheArgumentsOfFailedExecs) {

@@ -2,12 +2,10 @@
 
 #include <fcntl.h>
 
-#include <filesystem>
 #include <sstream>
 
 #include "base/strings.h"
 #include "tests/support/family.h"
-#include "tests/support/must.h"
 #include "tests/support/testbed.h"
 
 namespace picket::test {

@@ -9,7 +9,6 @@
 #include "absl/strings/str_format.h"
 #include "base/strings.h"
 #include "base/within.h"
-#include "sandbox/paths.h"
 #include "tests/support/scratch.h"
 
 namespace picket::sandbox {
