@@ -7,6 +7,7 @@ endif()
 
 option(PICKET_WERROR "Treat warnings as errors" OFF)
 option(PICKET_TESTS "Build the tests and benchmarks" ON)
+option(PICKET_ADDRESS_SANITIZER "Build the unit tests for ASan and UBSan, with Clang" OFF)
 option(PICKET_THREAD_SANITIZER "Build the unit tests for ThreadSanitizer, with Clang" OFF)
 option(PICKET_FUZZ "Build for libFuzzer and the sanitizers, with Clang" OFF)
 

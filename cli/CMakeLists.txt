@@ -1,7 +1,9 @@
 set_source_files_properties(install_toml.cc policy/settings.cc PROPERTIES COMPILE_DEFINITIONS
                             "TOML_EXCEPTIONS=0;TOML_ENABLE_FORMATTERS=0;TOML_HEADER_ONLY=1")
 # None of this is hot, and all of it counts in the memory of a sandbox that runs alone.
-add_compile_options(-Os)
+if(NOT sanitizers)
+  add_compile_options(-Os)
+endif()
 picket_library(cli USES picket_sandbox picket_mcp)
 add_subdirectory(grammar)
 

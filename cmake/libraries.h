@@ -1,4 +1,5 @@
-// The headers that take most of the time to read. They are precompiled for the tests.
+// The headers that take most of the time to read. They are precompiled for the tests, and for
+// the sanitizers.
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 #include <absl/functional/any_invocable.h>

@@ -24,20 +24,12 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
                     -ffunction-sections -fdata-sections)
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 add_link_options(-Wl,--gc-sections,-z,relro,-z,now,-z,pack-relative-relocs)
-if(PICKET_THREAD_SANITIZER)
-  add_compile_options(-O0 -gline-tables-only -U_FORTIFY_SOURCE -w -fsanitize=thread
-                      -fclang-abi-compat=17)
-  add_link_options(-fsanitize=thread)
-elseif(PICKET_FUZZ)
-  # The last is for Debian's libraries, whose names g++ has mangled.
-  add_compile_options(-O1 -gline-tables-only -U_FORTIFY_SOURCE -w -fno-sanitize-recover=all
-                      -fsanitize=fuzzer-no-link,address,undefined -fclang-abi-compat=17)
-  add_link_options(-fsanitize=address,undefined)
-  # These are slow to optimise, or spend their time in the kernel.
-  set(unoptimised bench cli gate grammar mcp oci sandbox sentry sentry_host server shim)
-endif()
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
+
+file(STRINGS ${PROJECT_SOURCE_DIR}/cmake/libraries.h library_headers REGEX "^#include")
+list(TRANSFORM library_headers REPLACE "#include " "")
+include(${CMAKE_CURRENT_LIST_DIR}/sanitizers.cmake)
 
 # picket_batches(RESULT NAME source...) joins the sources a few at a time, since most of the time for
 # one goes on the libraries' headers. So the private names of a folder's files must differ. CMake's
@@ -89,10 +81,7 @@ function(picket_library name)
   picket_batches(batches ${name} ${sources})
   add_library(picket_${name} STATIC ${batches} ${alone})
   target_link_libraries(picket_${name} PUBLIC ${arg_USES})
-  if(name IN_LIST unoptimised)
-    # Once the folder has had its own say.
-    cmake_language(EVAL CODE "cmake_language(DEFER CALL target_compile_options picket_${name} PRIVATE -O0)")
-  endif()
+  picket_sanitize(${name})
   add_library(${name}_apart OBJECT EXCLUDE_FROM_ALL ${sources})
   target_link_libraries(${name}_apart PRIVATE picket_${name})
   foreach(property COMPILE_DEFINITIONS COMPILE_OPTIONS INCLUDE_DIRECTORIES)

@@ -10,7 +10,8 @@ product_packages=(g++ make cmake ninja-build pkg-config libseccomp-dev libabsl-d
   libyaml-cpp-dev libtomlplusplus-dev libc-ares-dev libsystemd-dev libssl-dev libarchive-dev
   libsqlite3-dev libboost-dev)
 test_libraries=(libgtest-dev libgmock-dev libbenchmark-dev)
-test_packages=("${test_libraries[@]}" ccache clang-format clang-tidy-22
+sanitizer_packages=(clang-22 libclang-rt-22-dev)
+test_packages=("${test_libraries[@]}" "${sanitizer_packages[@]}" ccache clang-format clang-tidy-22
   shellcheck git python3 busybox-static procps curl iproute2 openssh-client dropbear-bin
   libnss-wrapper python3-pip redis-tools openssl e2fsprogs gdb strace libpython3.11-testsuite
   iperf3 wrk iputils-ping nftables ethtool tshark)

@@ -1,20 +1,17 @@
 # shellcheck shell=bash
-# The build with AddressSanitizer and UndefinedBehaviorSanitizer, which scripts/fuzz and
-# scripts/test-sanitized share.
+# The builds with sanitizers, for scripts/fuzz and scripts/test-sanitized.
 # shellcheck source=scripts/common.sh
 source "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/common.sh"
 
-sanitized=$checkout/build-fuzz
-sanitizer_option=-DPICKET_FUZZ=ON
-
-use_thread_sanitizer() {
-  sanitized=$checkout/build-threads
-  sanitizer_option=-DPICKET_THREAD_SANITIZER=ON
+# choose_build FOLDER OPTION
+choose_build() {
+  sanitized=$checkout/$1
+  sanitizer_option=-D$2=ON
 }
 
 # compile_sanitized TARGET
 compile_sanitized() {
-  install_packages "${product_packages[@]}" "${test_libraries[@]}" clang-22 libclang-rt-22-dev
+  install_packages "${product_packages[@]}" "${test_libraries[@]}" "${sanitizer_packages[@]}"
   configure "$sanitized" -DCMAKE_CXX_COMPILER=clang++-22 "$sanitizer_option" -DPICKET_TESTS=ON
   compile "$sanitized" "$1"
 }

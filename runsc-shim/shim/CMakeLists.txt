@@ -5,7 +5,9 @@ set_source_files_properties(actions.cc service.cc PROPERTIES COMPILE_DEFINITIONS
 picket_library(shim USES picket_base ${PROTOBUF_LITE})
 picket_messages(picket_shim)
 # The shim only waits for others, and its messages are slow to compile at -O2.
-target_compile_options(picket_shim PRIVATE -O1)
+if(NOT sanitizers)
+  target_compile_options(picket_shim PRIVATE -O1)
+endif()
 
 add_executable(containerd-shim-picket-v1 main.cc)
 target_link_libraries(containerd-shim-picket-v1 PRIVATE picket_shim)
