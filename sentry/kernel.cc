@@ -23,9 +23,11 @@ namespace {
 
 constexpr size_t kMaxBorrowers = 128;
 // A guest that opens few files or sockets would otherwise keep the notes of closed ones, and the
-// space of removed ones, for hours. Such sweeps take at most a 500th of the time.
+// space of removed ones, for hours.
 constexpr absl::Duration kSweepInterval = absl::Seconds(10);
-constexpr int kTimePerSweep = 500;
+// For one that holds many: some 500 times what a look takes. A sweep's own time would not do, since
+// that grows with all that there is to free, and so with the wait before it.
+constexpr absl::Duration kIntervalPerLook = absl::Milliseconds(2);
 
 Outcome RuleOn(Task& task, const SyscallRow* row, const platform::Call& call) {
   if (row == nullptr) return Errno{ENOSYS};
@@ -136,9 +138,9 @@ Outcome Kernel::OnCall(Tid tid, const platform::Call& call) {
   current_ = task.get();
   if (const absl::Time now = view_.host().call_began();
       open_files_.WantsSweep() || now > sweep_at_) {
-    SweepOpenFiles(*this);
+    const size_t looks = SweepOpenFiles(*this);
     network().Sweep();
-    sweep_at_ = now + std::max(kSweepInterval, (MonotonicNow() - now) * kTimePerSweep);
+    sweep_at_ = now + std::max(kSweepInterval, kIntervalPerLook * looks);
   }
 
   const SyscallRow* row = FindRow(call.number, config_.rows);

@@ -19,9 +19,10 @@ bool HoldsDescriptorsInFlight(const Task& task, GuestFd socket) {
 
 }  // namespace
 
-void SweepOpenFiles(Kernel& kernel) {
+size_t SweepOpenFiles(Kernel& kernel) {
   absl::flat_hash_set<uint64_t> in_use;
   bool in_flight = false;
+  size_t looks = 0;
   for (const Task* task : kernel.OnePerFileTable()) {
     const Result<std::vector<GuestFd>> fds = task->ListDescriptors();
     if (fds.Is(EMFILE)) in_flight = true;  // We cannot look; keep what may be in use.
@@ -32,9 +33,12 @@ void SweepOpenFiles(Kernel& kernel) {
       in_use.insert(info.st_ino);
       in_flight = in_flight || (S_ISSOCK(info.st_mode) && HoldsDescriptorsInFlight(*task, fd));
     }
-    for (const uint64_t inode : MappedInodes(*task)) in_use.insert(inode);
+    const std::vector<uint64_t> mapped = MappedInodes(*task);
+    in_use.insert(mapped.begin(), mapped.end());
+    looks += fds->size() + mapped.size();
   }
   kernel.open_files().Sweep(in_use, in_flight);
+  return looks;
 }
 
 absl::flat_hash_map<uint64_t, uint32_t> CountUnreadBytes(Kernel& kernel) {
