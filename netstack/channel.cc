@@ -5,6 +5,8 @@
 
 #include <array>
 
+#include "base/descriptor_room.h"
+
 namespace picket::netstack {
 
 size_t Poller::queued() const {
@@ -28,6 +30,7 @@ void Poller::Service() {
 
 Result<std::unique_ptr<Channel>> Poller::Open(OwnedFd fd, std::function<void()> on_readable) {
   if (full()) return Errno{ENOBUFS};
+  cramped_ = FewAreFreeAbove(fd.get());
   auto channel = std::make_unique<Channel>(*this, std::move(fd), std::move(on_readable));
   TRY(channel->Register(EPOLL_CTL_ADD));
   return channel;

@@ -25,6 +25,8 @@ class Poller {
   int fd() const { return epoll_.get(); }
   size_t size() const { return channels_.size(); }
   bool full() const { return size() >= max_channels_; }
+  // Whether the process had few descriptors left when the last channel was opened.
+  bool cramped() const { return cramped_; }
   // How many messages wait for room, in all channels.
   size_t queued() const;
   // Does a bounded amount of that work. Not to be called from a channel's callback.
@@ -41,6 +43,7 @@ class Poller {
   size_t max_channels_;
   absl::flat_hash_map<uint64_t, Channel*> channels_;
   uint64_t next_token_ = 0;
+  bool cramped_ = false;
 };
 
 class Channel {

@@ -166,6 +166,8 @@ Result<> Stack::Add(int fd, std::shared_ptr<Socket> socket) {
   std::shared_ptr<Socket>& slot = sockets_[socket->inode()];
   if (slot) slot->Retire();  // Inode numbers come round again.
   slot = std::move(socket);
+  // A closed one keeps its channels until it is swept.
+  if (poller_.cramped()) sweep_at_ = std::min(sweep_at_, sockets_.size() * 65 / 64 + 8);
   return Ok{};
 }
 

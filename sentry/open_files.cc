@@ -1,26 +1,13 @@
 #include "sentry/open_files.h"
 
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/descriptor_room.h"
 #include "base/strings.h"
 #include "fs/host_file.h"
 
 namespace picket::sentry {
-namespace {
-
-// The kernel gives out the lowest free number, so a high one says that few are left.
-bool FewAreFreeAbove(int fd) {
-  static const rlim_t kLimit = [] {
-    rlimit files{RLIM_INFINITY, RLIM_INFINITY};
-    getrlimit(RLIMIT_NOFILE, &files);
-    return files.rlim_cur;
-  }();
-  return static_cast<rlim_t>(fd) > kLimit / 4 * 3;
-}
-
-}  // namespace
 
 OpenFiles::Key OpenFiles::KeyOf(const struct statx& info) {
   return {info.stx_ino, fs::FileId::Of(info).device, info.stx_mnt_id};

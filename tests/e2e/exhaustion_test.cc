@@ -182,7 +182,8 @@ TEST_P(ExhaustionTest, WhatTheGuestHasClosedDoesNotUseUpTheSentrysDescriptors) {
     }
     print 'done')"},
                                       {"--mode", "workspace-write"});
-  EXPECT_THAT(Execute(WithDescriptors(512, run)), Prints("done"));
+  for (const int count : {256, 384, 512})
+    EXPECT_THAT(Execute(WithDescriptors(count, run)), Prints("done")) << count;
 }
 
 TEST_P(ExhaustionTest, AServerThatRanOutOfDescriptorsGoesOn) {
