@@ -179,11 +179,14 @@ TEST_P(CgroupLimitsTest, AQuotaIsRoundedUpToWholeCpus) {
 }
 
 TEST_P(CgroupLimitsTest, NodeAndPythonFindThem) {
+  // Before 1.45, libuv finds no limit in a cgroup v2, and Node's constrainedMemory() has no answer.
+  const Outcome libuv = Execute(bed().Native({"node", "-p", "process.versions.uv.split('.')[1]"}));
+  const std::string constrained = std::stoi(libuv.output) < 45 ? "" : "536870912";
   EXPECT_THAT(Execute(Limited(Shell(R"(
     node -p 'const os = require("os"); [os.totalmem(), process.constrainedMemory(), os.cpus().length] + ""'
     python3 -ISc 'import os; print(os.cpu_count(), len(os.sched_getaffinity(0)))')"),
                               {"--memory", "512M", "--cpus", "1"})),
-              Prints("536870912,536870912,1\n1 1\n"));
+              Prints(Cat("536870912,", constrained, ",1\n1 1\n")));
 }
 
 TEST_P(CgroupLimitsTest, TheCgroupOfAKilledRunGoesLater) {

@@ -169,9 +169,10 @@ TEST(ManPagesTest, AreWellFormed) {
 class CompletionTest : public testing::TestWithParam<std::string> {
  protected:
   Words Offered(const std::string& line) const {
-    Command command =
-        bed_.Native({GetParam(), SourcePath("tests/e2e/completion/offers." + Extension()),
-                     BuildPath("share"), line});
+    // Copies, since the checkout may be closed to the test's user.
+    const std::string script = bed_.outside().Write(
+        "offers", ReadFile(SourcePath("tests/e2e/completion/offers." + Extension())));
+    Command command = bed_.Native({GetParam(), script, Staged("share"), line});
     command.environment["PATH"] = Cat(Staged("bin"), ":", kSystemPath);
     command.environment["PICKET_STATE_DIR"] = bed_.state().path();
     const Outcome outcome = Execute(command);
