@@ -25,7 +25,8 @@ Document::Document(std::string_view text, std::string_view file_name, std::strin
     const std::string_view what = error.what();  // Starts with the exception's name, in brackets.
     root().Refuse(Cat("is not JSON: ", what.substr(what.find(' ') + 1)));
   }
-  if (!value_->is_object()) root().Refuse("must be a JSON object");
+  const bool absent_part = value_->is_null() && !root_name_.empty();
+  if (!value_->is_object() && !absent_part) root().Refuse("must be a JSON object");
 }
 
 Document::~Document() = default;

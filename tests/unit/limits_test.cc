@@ -132,6 +132,7 @@ TEST(ResourcesTest, AnErrorNamesTheField) {
     EXPECT_THAT(Writes(V2(), json), ElementsAre(HasSubstr(Cat("linux.resources.", field, ": "))));
   }
   EXPECT_THAT(Writes(V1(), R"({"unified": {"memory.high": "1"}})"), ElementsAre(HasSubstr("v2")));
+  EXPECT_EQ(Writes(V1(), "null"), Writes(V1(), "{}"));
   EXPECT_THAT(Writes(V1(), "{"), ElementsAre(HasSubstr("is not JSON")));
 }
 
