@@ -47,7 +47,7 @@ struct ConfigFile {
   std::optional<struct stat> attributes;  // If it exists.
 };
 
-absl::StatusOr<std::string> FindProgram(const char* name) {
+absl::StatusOr<std::string> ProgramToInstall(const char* name) {
   const std::string self =
       TRY_STATUS(Explain(ReadLinkAt(AT_FDCWD, "/proc/self/exe"), "cannot read /proc/self/exe"));
   std::string path = sandbox::Join(sandbox::Parent(self), name);
@@ -119,7 +119,7 @@ absl::StatusOr<std::string> Apply(const ConfigFile& file, std::string_view text)
 
 absl::StatusOr<std::string> Install(const Engine& engine, const InstallOptions& options) {
   const std::string path = options.config.empty() ? engine.config : options.config;
-  const std::string program = TRY_STATUS(FindProgram(engine.program));
+  const std::string program = TRY_STATUS(ProgramToInstall(engine.program));
   const ConfigFile file = TRY_STATUS(Explain(ReadConfig(path), "cannot read " + path));
   const absl::StatusOr<Merged> merged = engine.merge(file.text, program);
   if (!merged.ok()) {

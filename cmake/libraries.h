@@ -1,5 +1,5 @@
-// The headers that take most of the time to read. They are precompiled for the tests, and for
-// the sanitizers.
+// The headers that take most of the time to read. They are precompiled for the tests, the
+// sanitizers and the lint.
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 #include <absl/functional/any_invocable.h>

@@ -35,7 +35,7 @@ include(${CMAKE_CURRENT_LIST_DIR}/sanitizers.cmake)
 # one goes on the libraries' headers. So the private names of a folder's files must differ. CMake's
 # own unity build writes absolute paths, with which ccache could not share between checkouts.
 function(picket_batches result name)
-  set(batch_size 10)
+  set(batch_size 20)
   set(batches)
   list(LENGTH ARGN count)
   math(EXPR last "${count} - 1")

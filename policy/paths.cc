@@ -13,7 +13,6 @@ namespace picket::policy {
 namespace {
 
 using Kind = PathRule::Kind;
-using Verdict = PathJudge::Verdict;
 
 bool Allows(Kind kind) { return kind == Kind::kWritable || kind == Kind::kWritableUnderCeiling; }
 
@@ -168,7 +167,7 @@ const PathRules::Tree* PathJudge::TreeOf(std::string_view path) const {
   return innermost;
 }
 
-Verdict PathJudge::Refuse(std::string_view path, bool only_hidden) const {
+PathJudge::Verdict PathJudge::Refuse(std::string_view path, bool only_hidden) const {
   if (refusing_.empty()) return std::nullopt;
   if (given_.aliases.empty()) {
     const size_t name = path.rfind('/') + 1;
@@ -182,8 +181,8 @@ Verdict PathJudge::Refuse(std::string_view path, bool only_hidden) const {
   return std::nullopt;
 }
 
-Verdict PathJudge::RefuseIn(std::string_view directory, std::string_view name,
-                            bool only_hidden) const {
+PathJudge::Verdict PathJudge::RefuseIn(std::string_view directory, std::string_view name,
+                                       bool only_hidden) const {
   if (bookmark_.places.empty() || bookmark_.directory != directory) {
     bookmark_ = {std::string(directory)};
     const std::string folded = FoldCase(directory);
@@ -205,7 +204,8 @@ Verdict PathJudge::RefuseIn(std::string_view directory, std::string_view name,
   return std::nullopt;
 }
 
-Verdict PathJudge::RefuseUnlisted(Kind list, std::string_view path, bool empty_directory) const {
+PathJudge::Verdict PathJudge::RefuseUnlisted(Kind list, std::string_view path,
+                                             bool empty_directory) const {
   const Rule* first = nullptr;
   for (const Rule& rule : allowing_) {
     if (rule.kind != list) continue;
@@ -218,9 +218,9 @@ Verdict PathJudge::RefuseUnlisted(Kind list, std::string_view path, bool empty_d
                     "write within those or in /tmp, or ask the user to add it"};
 }
 
-Verdict PathJudge::Read(std::string_view path) const { return Refuse(path, true); }
+PathJudge::Verdict PathJudge::Read(std::string_view path) const { return Refuse(path, true); }
 
-Verdict PathJudge::Change(std::string_view path, bool empty_directory) const {
+PathJudge::Verdict PathJudge::Change(std::string_view path, bool empty_directory) const {
   if (Verdict denial = Refuse(path, false)) return denial;
   if (allowing_.empty()) return std::nullopt;
   for (const std::string& name : NamesOf(path)) {
@@ -258,7 +258,7 @@ PathDenial PathJudge::DenialOfProtected() {
           "go on without the change, or ask the user to make it"};
 }
 
-Verdict PathJudge::PutSymlink(std::string_view path) const {
+PathJudge::Verdict PathJudge::PutSymlink(std::string_view path) const {
   for (const std::string& name : SpellingsOf(path)) {
     for (const Rule& rule : refusing_) {
       if (!rule.glob.LeadsThrough(name)) continue;
@@ -274,7 +274,7 @@ PathDenial PathJudge::DenialOfPinned() {
   return {"", "path rules are tied to a shared folder beneath it", "leave it where it is"};
 }
 
-Verdict PathJudge::MoveDirectory(std::string_view from) const {
+PathJudge::Verdict PathJudge::MoveDirectory(std::string_view from) const {
   const std::vector<std::string> names = SpellingsOf(from);
   const auto moves = [&](const std::string& place) {
     const std::string folded = FoldCase(place);
@@ -288,7 +288,8 @@ Verdict PathJudge::MoveDirectory(std::string_view from) const {
   return DenialOfPinned();
 }
 
-Verdict PathJudge::Carry(std::string_view from, std::string_view to, bool& settled) const {
+PathJudge::Verdict PathJudge::Carry(std::string_view from, std::string_view to,
+                                    bool& settled) const {
   settled = true;
   const std::vector<std::string> old_names = SpellingsOf(from);
   const std::vector<std::string> new_names = SpellingsOf(to);

@@ -37,7 +37,7 @@ Result<> Relist(fs::Node& directory, Listing& listing) {
   return Ok{};
 }
 
-std::string Encode(const DirectoryEntry& entry, uint64_t offset, DirentLayout layout) {
+std::string EncodeEntry(const DirectoryEntry& entry, uint64_t offset, DirentLayout layout) {
   // Both layouts start with the inode, the offset and the length. The old one has its type last.
   constexpr size_t kHeader = 18;
   const auto length = static_cast<uint16_t>((kHeader + entry.name.size() + 2 + 7) & ~size_t{7});
@@ -72,7 +72,7 @@ Result<int64_t> ReadDirectory(Task& task, GuestFd fd, GuestBuffer out, size_t si
   for (auto at = std::ranges::upper_bound(listing.entries, cursor, {},
                                           [](const auto& entry) { return entry.first; });
        at != listing.entries.end(); ++at) {
-    const std::string record = Encode(at->second, at->first, layout);
+    const std::string record = EncodeEntry(at->second, at->first, layout);
     if (records.size() + record.size() > size) {
       if (records.empty()) return Errno{EINVAL};
       break;
