@@ -62,7 +62,7 @@ with socket.create_connection(("site.example.com", int(sys.argv[1]))) as out:
 struct Watched {
   std::string name;
   pid_t pid = 0;
-  std::vector<Footprint> least;  // In each quarter.
+  std::vector<Footprint> least;  // After each quarter.
 };
 
 class SoakTest : public testing::Test {
@@ -90,12 +90,12 @@ class SoakTest : public testing::Test {
     for (const auto& bed : beds_) ResidentJobs(*bed, number);
     EXPECT_THAT(Execute(container_->Exec(kShellJob)), Succeeds());
     ServerJobs(number);
-    Measure();
   }
 
   // Lets the sentries forget what has been closed, so that their descriptors can be counted
   // exactly.
   void Rest() {
+    Round(0);  // It has every job, and so leaves the same folders in their caches each time.
     for (const Clock::time_point end = Clock::now() + kRest; Clock::now() < end;) {
       std::this_thread::sleep_for(std::chrono::seconds(2));
       RunEverywhere("true");
@@ -108,6 +108,16 @@ class SoakTest : public testing::Test {
   void FillCaches() const {
     const std::string job = Cat("for round in $(seq 20); do", kShellJob, "\ndone");
     for (int batch = 0; batch < 30 && !HasFailure(); ++batch) RunEverywhere(job);
+  }
+
+  // A process that has gone makes this throw.
+  void Measure() {
+    for (Watched& process : watched_) {
+      const Footprint now = FootprintOf(process.pid);
+      if (process.least.size() == quarter_) process.least.push_back(now);
+      for (const auto what : {&Footprint::kibibytes, &Footprint::descriptors, &Footprint::threads})
+        process.least.back().*what = std::min(process.least.back().*what, now.*what);
+    }
   }
 
   void NextQuarter() { ++quarter_; }
@@ -123,16 +133,6 @@ class SoakTest : public testing::Test {
       EXPECT_THAT(Execute(bed->Picket({"exec", "box", "--", "sh", "-ec", job})), Succeeds());
     EXPECT_THAT(Execute(container_->Exec(job)), Succeeds());
     EXPECT_TRUE(server_->Runs(hosted_, job));
-  }
-
-  // A process that has gone makes this throw.
-  void Measure() {
-    for (Watched& process : watched_) {
-      const Footprint now = FootprintOf(process.pid);
-      if (process.least.size() == quarter_) process.least.push_back(now);
-      for (const auto what : {&Footprint::kibibytes, &Footprint::descriptors, &Footprint::threads})
-        process.least.back().*what = std::min(process.least.back().*what, now.*what);
-    }
   }
 
   void Watch(const std::string& whose, pid_t monitor) {
@@ -223,11 +223,11 @@ TEST_F(SoakTest, NothingGrows) {
       ASSERT_FALSE(HasFailure()) << "in round " << count;
       std::this_thread::sleep_until(next);
     } while (Clock::now() < end);
-    if (minutes != nullptr) Rest();
+    minutes != nullptr ? Rest() : Measure();
     NextQuarter();
   }
 
-  std::cout << count << " rounds. The least of each quarter, as KiB/descriptors/threads:\n";
+  std::cout << count << " rounds. After each quarter, as KiB/descriptors/threads:\n";
   for (const Watched& process : watched()) {
     const std::vector<Footprint>& least = process.least;
     std::cout << absl::StrFormat("%-20s", process.name);
