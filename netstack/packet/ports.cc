@@ -29,7 +29,7 @@ Result<Port> PortTable::Bind(Binding binding) {
   auto owned = std::make_unique<const Binding>(std::move(binding));
   const auto entry = bindings_.emplace(owned->local.port, owned.get());
   return Port(owned.release(), [this, entry](const Binding* ended) {
-    Release(ended->local.port);
+    Drop(ended->local.port);
     bindings_.erase(entry);
     delete ended;
   });
@@ -56,6 +56,20 @@ void PortTable::Hold(uint16_t port) {
 }
 
 void PortTable::Release(uint16_t port) {
+  if (lingering_.size() >= kMaxLingering) DropOldest();
+  lingering_.emplace_back(context_.now + kLinger, port);
+}
+
+void PortTable::Expire() {
+  while (deadline() <= context_.now) DropOldest();
+}
+
+void PortTable::DropOldest() {
+  Drop(lingering_.front().second);
+  lingering_.pop_front();
+}
+
+void PortTable::Drop(uint16_t port) {
   if (--holders_[port] > 0) return;
   holders_.erase(port);
   context_.outside.Claim(transport_, port, false);

@@ -1,6 +1,7 @@
 // Who has which port of one transport. Whether two may share one is for the caller to judge.
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -35,6 +36,10 @@ struct Binding {
 
 class PortTable {
  public:
+  // A peer repeats a SYN-ACK after one second.
+  static constexpr Duration kLinger = std::chrono::seconds(2);
+  static constexpr size_t kMaxLingering = 16384;  // The oldest then ends early.
+
   // Lasts until it is destroyed, which must come before the table is.
   using Port = std::unique_ptr<const Binding, std::function<void(const Binding*)>>;
 
@@ -47,13 +52,21 @@ class PortTable {
 
   // For what uses a port without a Binding.
   void Hold(uint16_t port);
+  // The claim ends after kLinger, so that what the peer has under way does not reach the kernel.
   void Release(uint16_t port);
 
+  void Expire();
+  Time deadline() const { return lingering_.empty() ? kNever : lingering_.front().first; }
+
  private:
+  void Drop(uint16_t port);
+  void DropOldest();
+
   Context& context_;
   Transport transport_;
   std::multimap<uint16_t, const Binding*> bindings_;
   absl::flat_hash_map<uint16_t, size_t> holders_;
+  std::deque<std::pair<Time, uint16_t>> lingering_;  // Holds, each with its end.
 };
 
 using Port = PortTable::Port;

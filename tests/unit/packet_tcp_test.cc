@@ -109,7 +109,9 @@ TEST_F(PacketTcpTest, ASynIsRepeatedEverMoreSlowlyAndThenGivenUp) {
   for (const char* time : {"1000", "2000", "4000", "8000", "16000", "32000"}) {
     EXPECT_EQ(Next(), std::string(time) + ": S 0");
   }
-  EXPECT_EQ(Next(), "64000: ");
+  peer().Wait(seconds(63));
+  EXPECT_EQ(dialled->error(), 0);
+  EXPECT_EQ(peer().Describe(peer().Wait(seconds(1))), "");
   EXPECT_EQ(dialled->error(), ETIMEDOUT);
 }
 
@@ -291,10 +293,24 @@ TEST_F(PacketTcpTest, WhoClosesFirstWaitsAMinute) {
   EXPECT_EQ(Send({.sequence = 3, .flags = kRst}), "");
   EXPECT_EQ(Send(fin), "A 2 ack 2");
   peer().Wait(seconds(59));
-  EXPECT_TRUE(peer().host().Claims(Transport::kTcp, port));
+  EXPECT_EQ(Send({.sequence = 2, .ack = 2, .flags = kAck}), "");
   peer().Wait(seconds(1));
-  EXPECT_FALSE(peer().host().Claims(Transport::kTcp, port));
   EXPECT_EQ(Send(fin), "R 2");
+  EXPECT_TRUE(peer().host().Claims(Transport::kTcp, port));
+  peer().Wait(PortTable::kLinger);
+  EXPECT_FALSE(peer().host().Claims(Transport::kTcp, port));
+}
+
+TEST_F(PacketTcpTest, KeepsThePortOfADialThatWasGivenUpUntilTheAnswerHasCome) {
+  std::optional<Tcp::Handle> dialled = Must(peer().stack().tcp().Connect({AddressOfHost(2), 80}));
+  const uint16_t port = dialled->view().tuple().local.port;
+  peer().Synchronise(peer().Flush().at(0));
+  dialled.reset();
+  peer().Wait(seconds(1));
+  EXPECT_TRUE(peer().host().Claims(Transport::kTcp, port));
+  EXPECT_EQ(Send({.ack = 1, .flags = kSyn | kAck}), "R 1");
+  peer().WaitForTimer();
+  EXPECT_FALSE(peer().host().Claims(Transport::kTcp, port));
 }
 
 TEST_F(PacketTcpTest, ALaterSynMayEndTheWait) {

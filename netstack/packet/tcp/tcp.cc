@@ -216,6 +216,7 @@ std::vector<uint64_t> Tcp::TakeNews() {
 
 void Tcp::Flush() {
   time_wait_.Expire();
+  ports_.Expire();
   while (!timers_.empty() && timers_.begin()->first.first <= commons_.context.now) {
     const Shared record = std::move(timers_.extract(timers_.begin()).mapped());
     record->wake = kNever;
@@ -236,7 +237,8 @@ void Tcp::Flush() {
 }
 
 Time Tcp::deadline() const {
-  return std::min(time_wait_.deadline(), timers_.empty() ? kNever : timers_.begin()->first.first);
+  return std::min({time_wait_.deadline(), ports_.deadline(),
+                   timers_.empty() ? kNever : timers_.begin()->first.first});
 }
 
 }  // namespace picket::packet
