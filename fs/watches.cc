@@ -56,7 +56,7 @@ Result<int> Watches::ReadinessFd() {
 }
 
 void Watches::Service() {
-  std::array<epoll_event, 32> events{};
+  std::array<epoll_event, kMaxQueues + 1> events{};  // All, so that no closed queue still counts.
   const int count = epoll_wait(epoll_.get(), events.data(), events.size(), 0);
   for (const epoll_event& event : std::span(events).first(std::max(count, 0))) {
     const QueueId id = event.data.u64;

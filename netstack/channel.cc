@@ -8,6 +8,11 @@
 #include "base/descriptor_room.h"
 
 namespace picket::netstack {
+namespace {
+
+constexpr int kChannelsAtOnce = 64;
+
+}  // namespace
 
 size_t Poller::queued() const {
   size_t sum = 0;
@@ -15,8 +20,15 @@ size_t Poller::queued() const {
   return sum;
 }
 
+// Callers count on each ready channel having had a turn. epoll puts those that it has reported
+// last.
 void Poller::Service() {
-  std::array<epoll_event, 64> events{};
+  size_t batches = channels_.size() / kChannelsAtOnce + 1;
+  while (batches-- > 0 && ServiceSome() == kChannelsAtOnce) continue;
+}
+
+int Poller::ServiceSome() {
+  std::array<epoll_event, kChannelsAtOnce> events{};
   const int count = epoll_wait(epoll_.get(), events.data(), events.size(), 0);
   for (int i = 0; i < count; ++i) {
     const auto found = channels_.find(uint64_t{events[i].data.u64});
@@ -26,6 +38,7 @@ void Poller::Service() {
     const std::function<void()> callback = channel.on_readable_;  // It may outlive the channel.
     if (callback && events[i].events != EPOLLOUT) callback();
   }
+  return count;
 }
 
 Result<std::unique_ptr<Channel>> Poller::Open(OwnedFd fd, std::function<void()> on_readable) {

@@ -39,6 +39,9 @@ class Poller {
  private:
   friend class Channel;
 
+  // How many were ready.
+  int ServiceSome();
+
   OwnedFd epoll_;
   size_t max_channels_;
   absl::flat_hash_map<uint64_t, Channel*> channels_;

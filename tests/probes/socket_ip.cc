@@ -429,6 +429,19 @@ PROBE(socket_udp_connected) {
 }
 
 // Linux and Picket differ here in what they refuse or drop. Neither may deliver a wrong datagram.
+PROBE(socket_udp_arrives_at_once_behind_many_writers) {
+  const int busy = Server(SOCK_DGRAM, Local());
+  const int quiet = Server(SOCK_DGRAM, Local());
+  std::vector<int> writers(300);
+  for (int& writer : writers) writer = Client(busy);
+  const int last = Client(quiet);
+  for (int round = 0; round < 5; ++round) {
+    for (const int writer : writers) MUST(Put(writer, "x"));
+    MUST(Put(last, "last"));
+    SHOW(ReceiveFrom(quiet, MSG_DONTWAIT));
+  }
+}
+
 PROBE(socket_udp_never_garbles) {
   const int server = Server(SOCK_DGRAM, Local());
   const int client = Client(server);
