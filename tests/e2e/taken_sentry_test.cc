@@ -15,6 +15,7 @@
 #include <filesystem>
 #include <set>
 
+#include "base/plain_bytes.h"
 #include "base/strings.h"
 #include "netstack/stand_in.h"
 #include "tests/support/bundle.h"
@@ -158,10 +159,11 @@ TEST_P(TakenSentryTest, ChangesOnlyWhatIsWritable) {
 TEST_P(TakenSentryTest, NamesNoProcessOrAbstractSocketOfTheHost) {
   Process canary(bed().Native(Shell(kWaiter)));
   ASSERT_TRUE(canary.Await("ready"));
-  // Of the one size that its filter lets it connect to.
-  std::string address = UnixAddress(Cat(std::string(1, '\0'), "t", getpid()));
-  address.resize(netstack::stand_in::kNameSize);
   const OwnedFd listener(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  // Of the one size that its filter lets it connect to, and no other socket's.
+  struct stat info {};
+  Must(Succeeded(fstat(listener.get(), &info)));
+  const std::string address = UnixAddress('\0' + Encode(static_cast<netstack::Inode>(info.st_ino)));
   Must(Succeeded(
       bind(listener.get(), reinterpret_cast<const sockaddr*>(address.data()), address.size())));
   Must(Succeeded(listen(listener.get(), 1)));

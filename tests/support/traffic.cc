@@ -101,9 +101,12 @@ class Capture:
         tests = ",".join("eth.src == %s && %s" % (self.sender, kind) for kind in kinds)
         totals = re.search(r"<>.*", self.tshark("-qz", "io,stat,0," + tests))[0].split("|")[1::2]
         return [kind for kind, frames in zip(kinds, totals) if int(frames) == 0]
+    # Bytes that come again once it has the whole HTTP reply are an error to it, from Linux too.
     def faults(self):
-        return self.tshark("-Y", "eth.src == %s && (_ws.malformed || _ws.expert.severity == error"
-                           " || _ws.expert.group == \"Checksum\")" % self.sender)
+        again = "_ws.malformed.reassembly && (tcp.analysis.retransmission || tcp.analysis.out_of_order)"
+        return self.tshark("-Y", 'eth.src == %s && (_ws.expert.group == "Checksum"'
+                           " || ((_ws.malformed || _ws.expert.severity == error) && !(%s)))"
+                           % (self.sender, again))
 
 # Sends one seed's stream while it receives another's. The pattern's length is prime, so bytes that
 # are out of place do not match.
