@@ -10,6 +10,7 @@
 #include <filesystem>
 
 #include "base/strings.h"
+#include "tests/support/cgroups.h"
 #include "tests/support/family.h"
 #include "tests/support/loopback.h"
 #include "tests/support/testbed.h"
@@ -95,6 +96,17 @@ os.waitid(os.P_PID, own.pid, os.WEXITED | os.WNOWAIT)
 print([errno(calls[name], own.pid) for name in ("kill", "killpg", "proc")], len(calls))
 print(errno(lambda p: os.kill(p, 999), os.getppid())))py");
   EXPECT_THAT(Execute(bed().Sandboxed(Python(script))), Prints("1 1\n[None, None, None] 28\n22\n"));
+}
+
+TEST_P(LandlockTest, ItsCgroupListsNoProcessOfTheHosts) {
+  if (const auto obstacle = CgroupObstacle()) GTEST_SKIP() << *obstacle;
+  const Command command = bed().Sandboxed(Python(R"(
+import os
+listed = {int(line) for line in open("/sys/fs/cgroup/cgroup.procs")}
+print(listed - {os.getppid()} == {os.getpid()} or listed))"),
+                                          {"--memory", "64M"});
+  EXPECT_THAT(Execute(DelegatedCgroup(GetParam().User().value_or(0)).Within(command)),
+              Prints("True\n"));
 }
 
 TEST_P(LandlockTest, TheKernelRunsNothingButTheLoader) {
