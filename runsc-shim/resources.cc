@@ -90,7 +90,7 @@ Number Weight(const Field& parent) {
 
 void ReadBlockIo(const Field& io, Resources& resources) {
   resources.io_weight = Weight(io);
-  for (const Field& entry : io["weightDevice"].Items()) {
+  for (const Field& entry : io["weightDevice"].OptionalItems()) {
     if (const Number weight = Weight(entry)) resources.device_weights[ReadDevice(entry)] = *weight;
   }
   resources.read_bytes = Rates(io["throttleReadBpsDevice"]);
@@ -133,7 +133,7 @@ void ReadUnified(const Field& unified, Resources& resources) {
 // The guest can open only devices that runc allows whatever the rules say, so no rule has anything
 // to take away.
 void CheckDevices(const Field& rules) {
-  for (const Field& rule : rules.Items()) {
+  for (const Field& rule : rules.OptionalItems()) {
     rule["allow"].Flag();
     Integer(rule["major"]);
     Integer(rule["minor"]);

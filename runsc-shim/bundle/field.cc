@@ -75,11 +75,18 @@ std::vector<std::pair<std::string, Field>> Field::Members() const {
 }
 
 std::vector<Field> Field::Items() const {
+  std::vector<Field> items = OptionalItems();
+  for (const Field& item : items) {
+    if (!item.present()) item.Refuse("must not be null");
+  }
+  return items;
+}
+
+std::vector<Field> Field::OptionalItems() const {
   std::vector<Field> items;
   if (!Is(present() && value_->is_array(), "an array")) return items;
   for (const json& item : *value_) {
     items.push_back(Field(*document_, &item, Cat(name_, "[", items.size(), "]")));
-    if (item.is_null()) items.back().Refuse("must not be null");
   }
   return items;
 }

@@ -53,7 +53,9 @@ class Field {
 
   Field operator[](const std::string& key) const;
   std::vector<std::pair<std::string, Field>> Members() const;
+  // None may be null.
   std::vector<Field> Items() const;
+  std::vector<Field> OptionalItems() const;
 
   bool Flag() const;
   uint64_t Number(uint64_t most = UINT64_MAX) const;

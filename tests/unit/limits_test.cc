@@ -132,7 +132,10 @@ TEST(ResourcesTest, AnErrorNamesTheField) {
     EXPECT_THAT(Writes(V2(), json), ElementsAre(HasSubstr(Cat("linux.resources.", field, ": "))));
   }
   EXPECT_THAT(Writes(V1(), R"({"unified": {"memory.high": "1"}})"), ElementsAre(HasSubstr("v2")));
-  EXPECT_EQ(Writes(V1(), "null"), Writes(V1(), "{}"));
+  for (const char* nothing :
+       {"null", R"({"devices": [null]})", R"({"blockIO": {"weightDevice": [null]}})"}) {
+    EXPECT_EQ(Writes(V1(), nothing), Writes(V1(), "{}")) << nothing;
+  }
   EXPECT_THAT(Writes(V1(), "{"), ElementsAre(HasSubstr("is not JSON")));
 }
 
