@@ -19,6 +19,7 @@
 #include "sandbox/sentry/auditing.h"
 #include "sandbox/sentry/confinement.h"
 #include "sandbox/sentry/control.h"
+#include "sandbox/sentry/descriptor_budget.h"
 #include "sandbox/sentry/filters.h"
 #include "sandbox/sentry/guards.h"
 #include "sandbox/sentry/guest_process.h"
@@ -56,7 +57,7 @@ struct Walled {
   platform::Tid spawner{};  // If it HasSpawner.
   OwnedFd spawner_channel;
   OwnedFd guest_proc;
-  size_t max_handles = 0;
+  DescriptorBudget descriptors;
   std::optional<sentry::Profile> profile;
 };
 
@@ -84,8 +85,8 @@ Result<> ShedInheritance(const wire::Spec& spec) {
   return Ok{};
 }
 
-// What it must not. Returns how many descriptors the view may keep open for speed.
-Result<size_t> SetOwnLimits() {
+// What it must not.
+Result<DescriptorBudget> SetOwnLimits() {
   sigset_t all;
   sigfillset(&all);
   for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGABRT, SIGSYS}) sigdelset(&all, fault);
@@ -94,10 +95,10 @@ Result<size_t> SetOwnLimits() {
   TRY(Succeeded(setrlimit(RLIMIT_CORE, &no_core)));
   rlimit files{};
   TRY(Succeeded(getrlimit(RLIMIT_NOFILE, &files)));
-  // The rest is for Picket's own descriptors in flight: see HoldSoftFileLimit.
-  files.rlim_cur = files.rlim_max - std::min<rlim_t>(files.rlim_max / 4, 4096);
+  const DescriptorBudget budget = DivideDescriptors(files.rlim_max);
+  files.rlim_cur = budget.soft_limit;
   TRY(Succeeded(setrlimit(RLIMIT_NOFILE, &files)));
-  return std::clamp<size_t>(files.rlim_max / 4, 16, 4096);
+  return budget;
 }
 
 // Process 1, and perhaps the spawner.
@@ -136,7 +137,7 @@ absl::StatusOr<Walled> BuildWalls(const wire::Spec& spec, const sentry::Trapping
   std::vector<GuestProcess> roots = TRY_STATUS(StartGuest(spec, trapping, walled));
   walled.init = roots[0].tid();
   walled.guest_proc = roots[0].TakeProc();
-  walled.max_handles = TRY_STATUS(Explain(SetOwnLimits(), "cannot set up the sentry"));
+  walled.descriptors = TRY_STATUS(Explain(SetOwnLimits(), "cannot set up the sentry"));
   if (namespaces) TRY_STATUS(EnterEmptyRoot(spec, walled.mounts));
   for (GuestProcess& root : roots) TRY_STATUS(root.Proceed(platform));
   for (GuestProcess& root : roots) TRY_STATUS(root.AwaitLoader(platform));
@@ -150,11 +151,11 @@ absl::StatusOr<Walled> BuildWalls(const wire::Spec& spec, const sentry::Trapping
   return walled;
 }
 
-Result<std::unique_ptr<netstack::Stack>> MakeNetwork(const wire::Spec& spec, size_t max_handles) {
+Result<std::unique_ptr<netstack::Stack>> MakeNetwork(const wire::Spec& spec, size_t max_channels) {
   return netstack::Stack::Create(
       {.gate = OwnedFd(spec.gate() ? wire::kGateFd : -1),
        .host_sockets = {spec.host_unix_sockets().begin(), spec.host_unix_sockets().end()},
-       .max_channels = 2 * max_handles,
+       .max_channels = max_channels,
        .container = netstack::ContainerConfigOf(spec)});
 }
 
@@ -257,11 +258,12 @@ absl::Status Run() {
                       geteuid(), getegid()};
   Walled walled = TRY_STATUS(BuildWalls(spec, trapping, platform));
 
-  const auto host = TRY_STATUS(Explain(fs::Host::Create(ids, walled.max_handles), "no procfs"));
+  const auto host =
+      TRY_STATUS(Explain(fs::Host::Create(ids, walled.descriptors.handles), "no procfs"));
   if (UnderLandlock(spec)) host->RefuseDevices();
   ViewBuilder builder(spec, walled.mounts, *host);
-  const auto network =
-      TRY_STATUS(Explain(MakeNetwork(spec, walled.max_handles), "cannot set up the network"));
+  const auto network = TRY_STATUS(
+      Explain(MakeNetwork(spec, walled.descriptors.channels), "cannot set up the network"));
   Auditing auditing(*loop, /*everything=*/!spec.container());
   const auto commands = TRY_STATUS(MakeCommandGuard(spec, *loop));
   sentry::Kernel kernel({.hostname = spec.hostname(),

@@ -106,13 +106,16 @@ fill(lambda n: (checked(libc.mq_open(b"/%d" % n, os.O_CREAT, 0o600, None)), b"/%
               Prints("256 ENOSPC\n"));
 }
 
+// The folders fill the sentry's cache first, and it can still open a file at the end.
 TEST_P(BoundsTest, ConnectedUdpSockets) {
   EXPECT_THAT(Fill(R"(
+assert sum(1 for _ in zip(range(1500), os.walk("/usr"))) > 1024
 def connect(n):
     made = socket.socket(type=socket.SOCK_DGRAM)
     made.connect(("127.0.0.1", 9))
     return made
-fill(connect, socket.socket.close))"),
+def give_back(made): open("/etc/passwd").close(); made.close()
+fill(connect, give_back))"),
               Prints("2048 ENOBUFS\n"));
 }
 
