@@ -40,7 +40,7 @@ Result<> SendMessage(int socket, std::string_view bytes, int fd, int flags) {
 
   const auto alone = HoldSoftFileLimit();
   rlimit usual{};
-  TRY(Succeeded(getrlimit(RLIMIT_NOFILE, &usual)));
+  if (getrlimit(RLIMIT_NOFILE, &usual) < 0) return Errno{ETOOMANYREFS};  // As in the gate.
   const rlimit whole{usual.rlim_max, usual.rlim_max};
   TRY(Succeeded(setrlimit(RLIMIT_NOFILE, &whole)));
   const Result<> sent = send();

@@ -61,8 +61,12 @@ function(picket_tests name)
   add_executable(${name} ${sources})
   target_link_libraries(${name} PRIVATE test_support GTest::gmock_main)
   target_precompile_headers(${name} REUSE_FROM test_support)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
-                       PROPERTIES TIMEOUT 600)
+  # The kernel holds all of a user's descriptors in flight against each sender's limit. So a test
+  # that leaves many there, or that sets a very low limit, runs alone.
+  set(alone "*.DescriptorsInFlight*:*ExhaustionTest.*Descriptors*")
+  set(discovery DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
+  gtest_discover_tests(${name} TEST_FILTER -${alone} ${discovery})
+  gtest_discover_tests(${name} TEST_FILTER ${alone} ${discovery} RUN_SERIAL TRUE)
 endfunction()
 
 picket_tests(unit_tests unit/*.cc)

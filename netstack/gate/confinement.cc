@@ -53,6 +53,8 @@ void AllowSockets(platform::AllowList& allow) {
 // ports.cc and datagram_port.cc.
 void AllowPorts(platform::AllowList& allow) {
   allow.Any({SYS_bind, SYS_listen});
+  // SendMessage asks this when it may not pass a socket. The gate's limit is at its most already.
+  allow.filter.rules.push_back({SYS_prlimit64, FilterAction::kFail, {}, EPERM});
   for (const auto& [level, option] :
        std::initializer_list<std::pair<uint64_t, uint64_t>>{{SOL_SOCKET, SO_REUSEADDR},
                                                             {SOL_SOCKET, SO_REUSEPORT},

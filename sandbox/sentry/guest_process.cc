@@ -93,7 +93,7 @@ absl::Status RunInit(const GuestStart& start, int channel) {
   const OwnedFd proc =
       TRY_STATUS(UnderLandlock(start.spec) ? Explain(OpenAt(AT_FDCWD, ".", O_PATH), "no procfs")
                                            : NestNamespaces());
-  TRY_STATUS(Explain(SendMessage(channel, kReady, proc.get()), "the sentry has gone"));
+  TRY_STATUS(Explain(SendMessage(channel, kReady, proc.get()), "cannot report to the sentry"));
   // A spawned command comes later, with its Launch.
   const bool spawns = start.spec.container() || start.spec.resident();
   const wire::Process& command = spawns ? wire::Process::default_instance() : start.spec.process();
@@ -110,7 +110,7 @@ absl::Status RunSpawner(GuestStart start, platform::Tid init, int channel) {
   for (const int kind : {CLONE_NEWPID, CLONE_NEWUSER}) {
     TRY_STATUS(Explain(Succeeded(setns(process.get(), kind)), kWhat));
   }
-  TRY_STATUS(Explain(SendMessage(channel, kReady), "the sentry has gone"));
+  TRY_STATUS(Explain(SendMessage(channel, kReady), "cannot report to the sentry"));
   // systemd signals a whole cgroup to stop it, and the command must have its time.
   sigset_t all;
   sigfillset(&all);

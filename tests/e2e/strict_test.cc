@@ -2,7 +2,6 @@
 // is seen beside the same call allowed, and beside its twin that stays allowed.
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -73,8 +72,6 @@ TEST_P(StrictTest, DescriptorsInFlightLeavePicketRoomForItsOwn) {
     command.argv.insert(command.argv.begin(), {"prlimit", "--nofile=256:1024"});
     return command;
   };
-  const OwnedFd turn = Must(OpenAt(AT_FDCWD, BuildPath("tests"), O_RDONLY));
-  Must(Succeeded(flock(turn.get(), LOCK_EX)));  // The variants would share their user's count.
   Process hoarder(limited(bed().Sandboxed(Python(R"(
 import errno, socket
 near, far = socket.socketpair()
@@ -90,6 +87,11 @@ print(socket.send_fds(near, [b"x"], [0])))"),
                                           {"--profile", "strict"})));
   ASSERT_TRUE(hoarder.Await("full")) << hoarder.so_far();
   EXPECT_THAT(Execute(limited(bed().Sandboxed({"true"}))), Succeeds());
+  Command cramped = bed().Sandboxed({"true"});
+  cramped.argv.insert(cramped.argv.begin(), {"prlimit", "--nofile=512"});
+  if (GetParam().starter == Starter::kUser) {
+    EXPECT_THAT(Execute(cramped), FailsWith("more descriptors in flight"));
+  }
   hoarder.Send("\n");
   EXPECT_THAT(hoarder.Finish(), Prints("ETOOMANYREFS True full\n1\n"));
 }
