@@ -428,7 +428,6 @@ PROBE(socket_udp_connected) {
   SHOW(ReceiveFrom(successor));
 }
 
-// Linux and Picket differ here in what they refuse or drop. Neither may deliver a wrong datagram.
 PROBE(socket_udp_arrives_at_once_behind_many_writers) {
   const int busy = Server(SOCK_DGRAM, Local());
   const int quiet = Server(SOCK_DGRAM, Local());
@@ -442,6 +441,7 @@ PROBE(socket_udp_arrives_at_once_behind_many_writers) {
   }
 }
 
+// Linux and Picket differ here in what they refuse or drop. Neither may deliver a wrong datagram.
 PROBE(socket_udp_never_garbles) {
   const int server = Server(SOCK_DGRAM, Local());
   const int client = Client(server);
