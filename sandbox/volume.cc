@@ -8,6 +8,7 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -62,7 +63,8 @@ absl::Status Format(const std::string& image, int64_t limit) {
   }));
   const int status = TRY_STATUS(Explain(child.Reap(), kFormatter));
   if (status == 0) return absl::OkStatus();
-  return absl::InternalError(Cat(kFormatter, " ", DescribeWaitStatus(status)));
+  return {WIFSIGNALED(status) ? absl::StatusCode::kInternal : absl::StatusCode::kUnimplemented,
+          Cat(kFormatter, " ", DescribeWaitStatus(status))};
 }
 
 // Detached. The device frees itself when the mount has gone.
@@ -171,6 +173,8 @@ absl::StatusOr<std::unique_ptr<Volume>> Volume::Pack(const std::string& folder,
   const auto pack = [&]() -> absl::StatusOr<std::unique_ptr<Volume>> {
     absl::StatusOr<OwnedFd> mount = MountNewImage(draft, limit, reserve);
     if (reserve && absl::IsResourceExhausted(mount.status())) return mount.status();
+    // A process that was killed says nothing of what this host can do.
+    if (absl::IsInternal(mount.status())) return mount.status();
     if (!mount.ok()) return absl::UnimplementedError(mount.status().message());
     std::unique_ptr<Volume> volume(new Volume(folder, *std::move(mount)));
     const absl::Status attached = Explain(volume->Attach(), "cannot mount a volume").status();

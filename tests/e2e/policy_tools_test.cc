@@ -325,6 +325,21 @@ TEST_P(HardDiskLimitTest, FilesOutliveTheRunAndAKill) {
               Prints("3145728\n"));
 }
 
+TEST_P(HardDiskLimitTest, AFormatterThatIsKilledStopsTheStart) {
+  const auto formatted_by = [this](const std::string& script) {
+    Command command = InBox("true", "5M");
+    command.argv.insert(command.argv.begin(),
+                        {"unshare", "--mount", "sh", "-ec",
+                         R"(chmod +x "$0"; mount --bind "$0" /sbin/mke2fs; exec "$@")",
+                         bed().outside().Write("formatter", "#!/bin/sh\n" + script)});
+    return Execute(command);
+  };
+  EXPECT_THAT(formatted_by("kill -KILL $$"), FailsWith("mke2fs was killed by SIGKILL"));
+  const Outcome unable = formatted_by("exit 1");
+  EXPECT_THAT(unable, Succeeds());
+  EXPECT_THAT(unable.errors, HasSubstr("the disk limit is polled"));
+}
+
 using PolicyToolsCeilingTest = PolicyToolsTest;
 PICKET_INSTANTIATE(PolicyToolsCeilingTest, std::vector<Variant>{{.starter = Starter::kRoot}});
 
