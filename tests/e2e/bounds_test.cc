@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "base/strings.h"
+#include "tests/support/file_limit.h"
 #include "tests/support/resident.h"
 #include "tests/support/server.h"
 
@@ -39,9 +40,8 @@ class BoundsTest : public ResidentTest {
  protected:
   // The sentry takes its bounds on descriptors from the hard limit.
   Outcome Fill(const std::string& script) const {
-    Command command = bed().Sandboxed(test::Python(kFiller + script));
-    command.argv.insert(command.argv.begin(), {"prlimit", "--nofile=4096"});
-    Outcome outcome = Execute(command);
+    Outcome outcome =
+        Execute(WithDescriptors(4096, bed().Sandboxed(test::Python(kFiller + script))));
     std::cout << outcome.errors;
     return outcome;
   }

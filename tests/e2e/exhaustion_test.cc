@@ -14,6 +14,7 @@
 #include "tests/support/bundle.h"
 #include "tests/support/cgroups.h"
 #include "tests/support/family.h"
+#include "tests/support/file_limit.h"
 #include "tests/support/loopback.h"
 #include "tests/support/must.h"
 #include "tests/support/server.h"
@@ -32,11 +33,6 @@ constexpr int kPlenty = 200;
 
 // How much more a command gets each time. The long version tries every amount.
 int Step() { return getenv("PICKET_TEST_EVERY_LIMIT") != nullptr ? 1 : 11; }
-
-Command WithDescriptors(int count, Command command) {
-  command.argv.insert(command.argv.begin(), {"prlimit", Cat("--nofile=", count)});
-  return command;
-}
 
 // A tmpfs over a folder, which only this process and its children see.
 class SmallDisk {

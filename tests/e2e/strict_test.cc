@@ -11,6 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "base/strings.h"
 #include "tests/e2e/strict/calls.h"
+#include "tests/support/file_limit.h"
 #include "tests/support/must.h"
 #include "tests/support/resident.h"
 #include "tests/support/stage.h"
@@ -68,10 +69,7 @@ TEST_P(StrictTest, MessagesAreSentAsByTheKernel) {
 }
 
 TEST_P(StrictTest, DescriptorsInFlightLeavePicketRoomForItsOwn) {
-  const auto limited = [](Command command) {
-    command.argv.insert(command.argv.begin(), {"prlimit", "--nofile=256:1024"});
-    return command;
-  };
+  const auto limited = [](const Command& command) { return WithDescriptors(256, 1024, command); };
   Process hoarder(limited(bed().Sandboxed(Python(R"(
 import errno, socket
 near, far = socket.socketpair()
@@ -87,10 +85,9 @@ print(socket.send_fds(near, [b"x"], [0])))"),
                                           {"--profile", "strict"})));
   ASSERT_TRUE(hoarder.Await("full")) << hoarder.so_far();
   EXPECT_THAT(Execute(limited(bed().Sandboxed({"true"}))), Succeeds());
-  Command cramped = bed().Sandboxed({"true"});
-  cramped.argv.insert(cramped.argv.begin(), {"prlimit", "--nofile=512"});
   if (GetParam().starter == Starter::kUser) {
-    EXPECT_THAT(Execute(cramped), FailsWith("more descriptors in flight"));
+    EXPECT_THAT(Execute(WithDescriptors(512, bed().Sandboxed({"true"}))),
+                FailsWith("more descriptors in flight"));
   }
   hoarder.Send("\n");
   EXPECT_THAT(hoarder.Finish(), Prints("ETOOMANYREFS True full\n1\n"));
